@@ -1,0 +1,98 @@
+package chtest
+
+import (
+	"bytes"
+	"crypto/sha256"
+	_ "embed"
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+
+	"millrace/internal/testserver"
+)
+
+// Version names a ClickHouse build.
+type Version string
+
+// The builds that can be installed.
+const (
+	V26_7  Version = "26.7"  // chDB from npm; the default
+	V26_9  Version = "26.9"  // chDB from PyPI
+	V18_16 Version = "18.16" // Debian's server, for version negotiation
+)
+
+//go:embed chdb/main.go
+var launcherSource []byte
+
+// launcher builds the chdb command, once for each edit of its source.
+func launcher() (string, error) {
+	sum := sha256.Sum256(launcherSource)
+	dir, err := testserver.Install(fmt.Sprintf("chdb-launcher-%x", sum[:4]), func(dir string) error {
+		return testserver.GoBuild("millrace/internal/testserver/chtest/chdb", filepath.Join(dir, "chdb"))
+	})
+	return filepath.Join(dir, "chdb"), err
+}
+
+func library26_7() (string, error) {
+	pkg := "@chdb/lib-" + runtime.GOOS + "-" + strings.Replace(runtime.GOARCH, "amd64", "x64", 1)
+	if runtime.GOOS == "linux" {
+		pkg += "-gnu"
+	}
+	dir, err := testserver.Install("chdb-26.7.3", func(dir string) error {
+		_, err := testserver.Run(dir, "npm", "install", "--ignore-scripts", "--no-audit", "--prefix", dir, pkg+"@26.7.3-stable.1")
+		return err
+	})
+	return filepath.Join(dir, "node_modules", pkg, "libchdb.so"), err
+}
+
+// chdbCommand returns the words that stand for `clickhouse local`.
+func chdbCommand(version Version) ([]string, error) {
+	if version != V26_7 {
+		return nil, fmt.Errorf("no chDB build of ClickHouse %s", version)
+	}
+	library, err := library26_7()
+	if err != nil {
+		return nil, err
+	}
+	program, err := launcher()
+	return []string{program, library}, err
+}
+
+// LocalCommand returns `clickhouse local` 26.7 with the given arguments, not yet started.
+// It exits 0 even if its query fails: pass what it wrote on standard error to LocalError.
+func LocalCommand(args ...string) (*exec.Cmd, error) {
+	words, err := chdbCommand(V26_7)
+	if err != nil {
+		return nil, err
+	}
+	return exec.Command(words[0], append(words[1:], args...)...), nil
+}
+
+// LocalError returns the failure, if any, in what `clickhouse local` wrote on standard error.
+func LocalError(stderr string) error {
+	if strings.Contains(stderr, "Code: ") {
+		return fmt.Errorf("clickhouse local: %s", strings.TrimSpace(stderr))
+	}
+	return nil
+}
+
+// Local runs `clickhouse local` 26.7 and returns its output. It reads and writes every
+// ClickHouse format, which makes it an oracle and a source of test files.
+func Local(args ...string) (string, error) {
+	cmd, err := LocalCommand(args...)
+	if err != nil {
+		return "", err
+	}
+	var stdout, stderr bytes.Buffer
+	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	child, err := testserver.StartChild(cmd)
+	if err != nil {
+		return "", err
+	}
+	if err := child.Wait(); err != nil {
+		return "", fmt.Errorf("clickhouse local: %w: %s", err, &stderr)
+	}
+	return stdout.String(), LocalError(stderr.String())
+}
