@@ -14,11 +14,13 @@ type Child struct {
 }
 
 // StartChild starts cmd.
-func StartChild(cmd *exec.Cmd) (*Child, error) {
+func StartChild(cmd *exec.Cmd) (*Child, error) { return startChild(cmd, syscall.SIGKILL) }
+
+func startChild(cmd *exec.Cmd, onOurDeath syscall.Signal) (*Child, error) {
 	if cmd.SysProcAttr == nil {
 		cmd.SysProcAttr = &syscall.SysProcAttr{}
 	}
-	dieWithParent(cmd.SysProcAttr)
+	dieWithParent(cmd.SysProcAttr, onOurDeath)
 	started, done := make(chan error), make(chan struct{})
 	child := &Child{Cmd: cmd, Done: done}
 	go func() {

@@ -35,6 +35,19 @@ func Install(name string, fill func(dir string) error) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	return installIn(cache, name, fill)
+}
+
+// InstallForAll is Install for a server that will not run as root. Its user cannot enter
+// root's home, so root installs it in the system's cache directory.
+func InstallForAll(name string, fill func(dir string) error) (string, error) {
+	if os.Geteuid() == 0 && os.Getenv("MILLRACE_CACHE") == "" {
+		return installIn("/var/cache/millrace", name, fill)
+	}
+	return Install(name, fill)
+}
+
+func installIn(cache, name string, fill func(dir string) error) (string, error) {
 	if err := os.MkdirAll(cache, 0o755); err != nil {
 		return "", err
 	}
@@ -86,7 +99,7 @@ func Output(cmd *exec.Cmd) (string, error) {
 // InstallDebian unpacks Debian packages, and whichever of their dependencies the machine lacks, into
 // the cache folder called name. It needs no root, starts no service and leaves the system's packages alone.
 func InstallDebian(name string, packages ...string) (string, error) {
-	return Install(name, func(dir string) error {
+	return InstallForAll(name, func(dir string) error {
 		lists, archives := filepath.Join(dir, "apt", "lists"), filepath.Join(dir, "apt", "archives")
 		for _, folder := range []string{lists, archives} {
 			if err := os.MkdirAll(filepath.Join(folder, "partial"), 0o755); err != nil {

@@ -76,7 +76,7 @@ func (p *Process) spawn() error {
 		cmd.Stdin, output = inner, inner
 	}
 	cmd.Stdout, cmd.Stderr = output, output
-	p.child, err = StartChild(cmd)
+	p.child, err = startChild(cmd, p.KillSignal)
 	return errors.Join(err, output.Close())
 }
 
