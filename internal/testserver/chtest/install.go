@@ -18,9 +18,9 @@ type Version string
 
 // The builds that can be installed.
 const (
-	V26_7  Version = "26.7"  // chDB from npm; the default
-	V26_9  Version = "26.9"  // chDB from PyPI
-	V18_16 Version = "18.16" // Debian's server, for version negotiation
+	Current Version = "26.7"  // chDB from npm; the default
+	Newest  Version = "26.9"  // chDB from PyPI
+	Oldest  Version = "18.16" // Debian's server, for version negotiation
 )
 
 //go:embed chdb/main.go
@@ -35,7 +35,7 @@ func launcher() (string, error) {
 	return filepath.Join(dir, "chdb"), err
 }
 
-func library26_7() (string, error) {
+func currentLibrary() (string, error) {
 	pkg := "@chdb/lib-" + runtime.GOOS + "-" + strings.Replace(runtime.GOARCH, "amd64", "x64", 1)
 	if runtime.GOOS == "linux" {
 		pkg += "-gnu"
@@ -49,10 +49,10 @@ func library26_7() (string, error) {
 
 // chdbCommand returns the words that stand for `clickhouse local`.
 func chdbCommand(version Version) ([]string, error) {
-	if version != V26_7 {
+	if version != Current {
 		return nil, fmt.Errorf("no chDB build of ClickHouse %s", version)
 	}
-	library, err := library26_7()
+	library, err := currentLibrary()
 	if err != nil {
 		return nil, err
 	}
@@ -63,7 +63,7 @@ func chdbCommand(version Version) ([]string, error) {
 // LocalCommand returns `clickhouse local` 26.7 with the given arguments, not yet started.
 // It exits 0 even if its query fails: pass what it wrote on standard error to LocalError.
 func LocalCommand(args ...string) (*exec.Cmd, error) {
-	words, err := chdbCommand(V26_7)
+	words, err := chdbCommand(Current)
 	if err != nil {
 		return nil, err
 	}

@@ -44,7 +44,7 @@ type Server struct {
 
 // Start installs ClickHouse if need be and starts a server. The caller closes it.
 func Start(opts Options) (*Server, error) {
-	opts.Version, opts.Timezone = cmp.Or(opts.Version, V26_7), cmp.Or(opts.Timezone, "UTC")
+	opts.Version, opts.Timezone = cmp.Or(opts.Version, Current), cmp.Or(opts.Timezone, "UTC")
 	dir, err := testserver.TempDir("clickhouse")
 	if err != nil {
 		return nil, err
@@ -84,7 +84,7 @@ func Start(opts Options) (*Server, error) {
 
 func serverCommand(dir string, version Version) (words, env []string, err error) {
 	config := "--config-file=" + filepath.Join(dir, "config.xml")
-	if version == V18_16 {
+	if version == Oldest {
 		root, err := testserver.InstallDebian("clickhouse-18.16", "clickhouse-server")
 		return []string{filepath.Join(root, "usr/sbin/clickhouse-server"), config}, []string{testserver.DebianLibraries(root)}, err
 	}
