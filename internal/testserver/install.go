@@ -133,6 +133,10 @@ func InstallDebian(name string, packages ...string) (string, error) {
 
 // DebianLibraries returns the environment entry that lets programs unpacked by InstallDebian find their libraries.
 func DebianLibraries(dir string) string {
-	folders, _ := filepath.Glob(filepath.Join(dir, "usr", "lib", "*-linux-gnu"))
-	return "LD_LIBRARY_PATH=" + strings.Join(append(folders, filepath.Join(dir, "usr", "lib")), ":")
+	var folders []string
+	for _, pattern := range []string{"lib/*-linux-gnu", "usr/lib/*-linux-gnu", "usr/lib/clickhouse"} {
+		found, _ := filepath.Glob(filepath.Join(dir, pattern))
+		folders = append(folders, found...)
+	}
+	return "LD_LIBRARY_PATH=" + strings.Join(folders, ":")
 }

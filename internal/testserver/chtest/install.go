@@ -47,11 +47,8 @@ func currentLibrary() (string, error) {
 	return filepath.Join(dir, "node_modules", pkg, "libchdb.so"), err
 }
 
-// chdbCommand returns the words that stand for `clickhouse local`.
-func chdbCommand(version Version) ([]string, error) {
-	if version != Current {
-		return nil, fmt.Errorf("no chDB build of ClickHouse %s", version)
-	}
+// localWords returns the words that stand for `clickhouse local`.
+func localWords() ([]string, error) {
 	library, err := currentLibrary()
 	if err != nil {
 		return nil, err
@@ -60,10 +57,36 @@ func chdbCommand(version Version) ([]string, error) {
 	return []string{program, library}, err
 }
 
+const listen = "SYSTEM START LISTEN TCP; SYSTEM START LISTEN HTTP"
+
+// The PyPI build exports no C entry point. This call of its Python module also runs `clickhouse local`,
+// which finds config.xml in the working directory.
+const pythonServer = `from chdb import _chdb; _chdb.query("` + listen + `", "TabSeparated", path="data")`
+
+// serverCommand installs a version and says how to start it in a folder that holds config.xml.
+func serverCommand(version Version) (words, env []string, err error) {
+	switch version {
+	case Current:
+		words, err = localWords()
+		return append(words, "--config-file=config.xml", "--path=data", "--query", listen), nil, err
+	case Newest:
+		root, err := testserver.Install("chdb-26.9.0", func(dir string) error {
+			_, err := testserver.Run(dir, "python3", "-m", "pip", "install", "--no-deps", "--only-binary=:all:", "--target", dir, "chdb-core==26.9.0")
+			return err
+		})
+		return []string{"python3", "-c", pythonServer}, []string{"PYTHONPATH=" + root}, err
+	case Oldest:
+		root, err := testserver.InstallDebian("clickhouse-18.16", "clickhouse-server")
+		words = []string{filepath.Join(root, "usr/sbin/clickhouse-server"), "--config-file=config.xml"}
+		return words, []string{testserver.DebianLibraries(root)}, err
+	}
+	return nil, nil, fmt.Errorf("no build of ClickHouse %s", version)
+}
+
 // LocalCommand returns `clickhouse local` 26.7 with the given arguments, not yet started.
 // It exits 0 even if its query fails: pass what it wrote on standard error to LocalError.
 func LocalCommand(args ...string) (*exec.Cmd, error) {
-	words, err := chdbCommand(Current)
+	words, err := localWords()
 	if err != nil {
 		return nil, err
 	}

@@ -59,7 +59,7 @@ func Start(opts Options) (*Server, error) {
 	if err := writeConfig(dir, httpPort, opts); err != nil {
 		return nil, err
 	}
-	words, env, err := serverCommand(dir, opts.Version)
+	words, env, err := serverCommand(opts.Version)
 	if err != nil {
 		return nil, err
 	}
@@ -82,21 +82,11 @@ func Start(opts Options) (*Server, error) {
 	return s, s.Start()
 }
 
-func serverCommand(dir string, version Version) (words, env []string, err error) {
-	config := "--config-file=" + filepath.Join(dir, "config.xml")
-	if version == Oldest {
-		root, err := testserver.InstallDebian("clickhouse-18.16", "clickhouse-server")
-		return []string{filepath.Join(root, "usr/sbin/clickhouse-server"), config}, []string{testserver.DebianLibraries(root)}, err
-	}
-	words, err = chdbCommand(version)
-	return append(words, config, "--path", filepath.Join(dir, "data"), "--history_file", os.DevNull, "--disable_suggestion",
-		"--interactive", "--query", "SYSTEM START LISTEN TCP; SYSTEM START LISTEN HTTP"), nil, err
-}
-
 const configXML = `<clickhouse>
 <listen_host>127.0.0.1</listen_host><tcp_port>%d</tcp_port><http_port>%d</http_port>
 <path>%s/data/</path><users_config>%[3]s/users.xml</users_config>
 <mark_cache_size>5368709120</mark_cache_size>
+<interactive>1</interactive><disable_suggestion>1</disable_suggestion><history_file>/dev/null</history_file>
 %s
 </clickhouse>`
 
@@ -110,6 +100,9 @@ const usersXML = `<clickhouse>
 </clickhouse>`
 
 func writeConfig(dir string, httpPort int, opts Options) error {
+	if opts.Version == Oldest {
+		opts.Config += "<logger><console>1</console><level>warning</level></logger>"
+	}
 	config := fmt.Appendf(nil, configXML, opts.Port, httpPort, html.EscapeString(dir), opts.Config)
 	if err := os.WriteFile(filepath.Join(dir, "config.xml"), config, 0o600); err != nil {
 		return err

@@ -1,6 +1,7 @@
 package chtest
 
 import (
+	"io"
 	"net"
 	"net/http"
 	"strings"
@@ -44,5 +45,22 @@ func TestLocal(t *testing.T) {
 	}
 	if _, err := Local("--query", "SELECT nothing"); err == nil || !strings.Contains(err.Error(), "nothing") {
 		t.Errorf("a bad query gave %v", err)
+	}
+}
+
+func TestEveryVersionOutlivesABrokenConnection(t *testing.T) {
+	for _, version := range []Version{Oldest, Current, Newest} {
+		t.Run(string(version), func(t *testing.T) {
+			s := New(t, Options{Version: version})
+			conn, err := net.Dial("tcp", s.Addr)
+			testserver.Check(t, err)
+			_, err = conn.Write([]byte("\x00\x01x\x01\x01\x01\x00\x06nobody\x00")) // Hello from an unknown user
+			testserver.Check(t, err)
+			_, _ = io.ReadAll(conn)
+			testserver.Check(t, conn.Close())
+			if got := s.NewDatabase(t).Query(t, "SELECT version()"); !strings.HasPrefix(got, string(version)+".") {
+				t.Errorf("got version %s", got)
+			}
+		})
 	}
 }
