@@ -26,6 +26,12 @@ type Deduplication struct {
 	// Fixes has a statement, or else an explanation, for each table whose window
 	// is missing or too small to be safe.
 	Fixes []string
+	// Parts grows by at least one for each part written to any of the tables.
+	Parts int64
+	// Checks is the text of the table's CHECK constraints.
+	Checks string
+	// KeepsRows says that the table's engine never merges rows away.
+	KeepsRows bool
 }
 
 // A Transactor is a database that commits rows and bookkeeping together.
