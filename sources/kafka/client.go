@@ -6,14 +6,13 @@
 // buffers; whoever takes a Slice must Release it. Slice.Decode fills buffers
 // that belong to the caller and stay valid after the Release.
 //
-// kafka-go supplies connections, SASL and the encoding of requests. Its readers
+// kafka-go supplies connection pools and the encoding of requests. Its readers
 // are not used: they deliver aborted transactions, stall on compacted topics
 // and skip expired offsets silently.
 package kafka
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"io"
 	"net"
@@ -49,16 +48,16 @@ type Client struct {
 	config Config
 
 	mu           sync.Mutex
-	transports   map[string]*kafkago.Transport // by broker address
-	coordinators map[string]string             // broker address by group
-	lastGood     string                        // the broker that last answered askAny
+	pools        map[string]*pool  // by broker address
+	coordinators map[string]string // broker address by group
+	lastGood     string            // the broker that last answered askAny
 }
 
 // NewClient returns a client that connects when it is first used.
 func NewClient(config Config) *Client {
 	return &Client{
 		config:       config,
-		transports:   map[string]*kafkago.Transport{},
+		pools:        map[string]*pool{},
 		coordinators: map[string]string{},
 	}
 }
@@ -67,45 +66,9 @@ func NewClient(config Config) *Client {
 func (c *Client) Close() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, t := range c.transports {
-		t.CloseIdleConnections()
+	for _, p := range c.pools {
+		p.CloseIdleConnections()
 	}
-}
-
-func (c *Client) newTransport(metadataTopics ...string) *kafkago.Transport {
-	return &kafkago.Transport{
-		Dial:        c.dial,
-		DialTimeout: dialTimeout,
-		ClientID:    clientID,
-		SASL:        c.config.SASL,
-		// Never nil, which would poll for every topic in the cluster.
-		MetadataTopics: append([]string{}, metadataTopics...),
-	}
-}
-
-// transport returns the connection pool of one broker. Routing is done here
-// rather than by kafka-go, whose view of the cluster cannot be refreshed on demand.
-func (c *Client) transport(address string) *kafkago.Transport {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	t := c.transports[address]
-	if t == nil {
-		t = c.newTransport()
-		t.MetadataTTL = time.Minute
-		c.transports[address] = t
-	}
-	return t
-}
-
-func (c *Client) dial(ctx context.Context, network, address string) (net.Conn, error) {
-	if c.config.TLS == nil {
-		return new(net.Dialer).DialContext(ctx, network, address)
-	}
-	config, err := c.config.TLS.Load()
-	if err != nil {
-		return nil, err
-	}
-	return (&tls.Dialer{Config: config}).DialContext(ctx, network, address)
 }
 
 // A conversation is one request and its reply on a connection.
@@ -155,8 +118,8 @@ func (c *Client) exchange(ctx context.Context, address string, key protocol.ApiK
 	defer cancel(nil)
 	defer context.AfterFunc(ctx, func() { cancel(nil) })()
 	defer time.AfterFunc(requestTimeout, func() { cancel(errNoAnswer) }).Stop()
-	transport := c.transport(address)
-	_, err := transport.RoundTrip(connecting, kafkago.TCP(address), message)
+	connections := c.poolFor(address)
+	_, err := connections.RoundTrip(connecting, kafkago.TCP(address), message)
 
 	mu.Lock()
 	defer mu.Unlock()
@@ -173,7 +136,7 @@ func (c *Client) exchange(ctx context.Context, address string, key protocol.ApiK
 		err = ctx.Err()
 	} else {
 		// After a broker restart every pooled connection is dead.
-		transport.CloseIdleConnections()
+		connections.CloseIdleConnections()
 	}
 	return &BrokerError{Address: address, Err: err, sent: started}
 }
@@ -233,9 +196,13 @@ func newBackOff() *backoff.ExponentialBackOff {
 // leader that moves, a coordinator that loads, a pooled connection that has
 // died. A broker that cannot be reached at all is reported at once.
 func persist[T any](ctx context.Context, call func() (T, error)) (T, error) {
+	brokenConnections := 0
 	return backoff.Retry(ctx, func() (T, error) {
 		result, err := call()
-		if err != nil && !passing(err) {
+		if _, ok := errors.AsType[*BrokerError](err); ok {
+			brokenConnections++
+		}
+		if err != nil && (!passing(err) || brokenConnections > 2) {
 			err = backoff.Permanent(err)
 		}
 		return result, err

@@ -36,8 +36,8 @@ type BrokerError struct {
 
 func (e *BrokerError) Error() string {
 	hint := ""
-	if !e.sent && (errors.Is(e.Err, io.EOF) || errors.Is(e.Err, io.ErrUnexpectedEOF)) {
-		hint = "; check whether this listener needs TLS"
+	if errors.Is(e.Err, io.EOF) || errors.Is(e.Err, io.ErrUnexpectedEOF) {
+		hint = "; if it always hangs up, check whether this listener needs TLS or SASL"
 	}
 	return fmt.Sprintf("Kafka broker %s: %v%s", e.Address, e.Err, hint)
 }

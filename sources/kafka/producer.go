@@ -26,9 +26,9 @@ type RecordHeader = kafkago.Header
 // A Producer writes to one existing topic, at least once. It is meant for dead
 // letters, not for speed, and is safe for concurrent use.
 type Producer struct {
-	mu        sync.Mutex // keeps two callers' records out of one batch
-	writer    *kafkago.Writer
-	transport *kafkago.Transport
+	mu     sync.Mutex // keeps two callers' records out of one batch
+	writer *kafkago.Writer
+	pool   *pool
 }
 
 // NewProducer checks that the topic exists.
@@ -36,9 +36,9 @@ func (c *Client) NewProducer(ctx context.Context, topic string) (*Producer, erro
 	if _, err := c.Partitions(ctx, Subscription{Topics: []string{topic}}); err != nil {
 		return nil, err
 	}
-	transport := c.newTransport(topic)
-	return &Producer{transport: transport, writer: &kafkago.Writer{
-		Addr: kafkago.TCP(c.config.Brokers...), Topic: topic, Transport: transport,
+	connections := c.newPool(topic)
+	return &Producer{pool: connections, writer: &kafkago.Writer{
+		Addr: kafkago.TCP(c.config.Brokers...), Topic: topic, Transport: connections,
 		Balancer: &kafkago.Murmur2Balancer{}, RequiredAcks: kafkago.RequireAll, Compression: kafkago.Lz4,
 		// Produce bounds the batches. The writer's own bound would refuse a
 		// large message that the topic allows.
@@ -82,6 +82,6 @@ func (r Record) size() int {
 
 // Close drops the producer's connections.
 func (p *Producer) Close() error {
-	defer p.transport.CloseIdleConnections()
+	defer p.pool.CloseIdleConnections()
 	return p.writer.Close()
 }
