@@ -1,0 +1,164 @@
+// Package pgcopy writes batches to PostgreSQL: by binary COPY straight from
+// their columns, and by pipelined statements where COPY cannot do the job.
+//
+// It keeps no state in a session from one transaction to the next, so it works
+// through a pooler in transaction mode. It only reads the batches it is given.
+package pgcopy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgconn/ctxwatch"
+
+	"millrace/sink"
+)
+
+const (
+	defaultConnectTimeout = 15 * time.Second
+	// cleanupTimeout bounds the wait for a server to cancel or roll back.
+	cleanupTimeout = 5 * time.Second
+	// trustedIdleTime is how long an idle connection is reused without a ping.
+	trustedIdleTime = time.Second
+)
+
+// A Database is a pool of connections that grows to the number used at once.
+type Database struct {
+	config *pgconn.Config
+
+	mu     sync.Mutex
+	idle   []idleConn
+	closed bool
+}
+
+type idleConn struct {
+	*pgconn.PgConn
+	since time.Time
+}
+
+// Open connects to a URL, reading the PG* variables, the password file and the
+// service file as psql does.
+func Open(ctx context.Context, url string) (*Database, error) {
+	config, err := parseConfig(url)
+	if err != nil {
+		return nil, err
+	}
+	db := &Database{config: config}
+	conn, err := db.acquire(ctx)
+	if err != nil {
+		return nil, err
+	}
+	db.release(ctx, conn)
+	return db, nil
+}
+
+func parseConfig(url string) (*pgconn.Config, error) {
+	config, err := pgconn.ParseConfig(url)
+	if err != nil {
+		if parse, ok := errors.AsType[*pgconn.ParseConfigError](err); ok {
+			// In a malformed URL there is no telling which part is the password.
+			parse.ConnString = "the PostgreSQL URL"
+		}
+		return nil, &sink.Error{Cause: sink.Invalid, Err: err}
+	}
+	// Columns hold UTF-8, and the server reads even binary text in this encoding.
+	config.RuntimeParams["client_encoding"] = "UTF8"
+	if config.RuntimeParams["application_name"] == "" {
+		config.RuntimeParams["application_name"] = "millrace"
+	}
+	if config.ConnectTimeout == 0 {
+		config.ConnectTimeout = defaultConnectTimeout
+	}
+	config.BuildContextWatcherHandler = func(conn *pgconn.PgConn) ctxwatch.Handler {
+		return &pgconn.CancelRequestContextWatcherHandler{Conn: conn, DeadlineDelay: cleanupTimeout}
+	}
+	return config, nil
+}
+
+// Close closes the idle connections, and the others as their calls return.
+func (db *Database) Close() error {
+	db.mu.Lock()
+	db.closed = true
+	db.mu.Unlock()
+	db.dropIdle()
+	return nil
+}
+
+func (db *Database) acquire(ctx context.Context) (*pgconn.PgConn, error) {
+	if idle, ok := db.takeIdle(); ok {
+		if time.Since(idle.since) < trustedIdleTime || idle.Ping(ctx) == nil {
+			return idle.PgConn, nil
+		}
+		hangUp(idle.PgConn)
+		db.dropIdle()
+	}
+	conn, err := pgconn.ConnectConfig(ctx, db.config)
+	if err != nil {
+		return nil, classify(ctx, err)
+	}
+	return conn, nil
+}
+
+func (db *Database) takeIdle() (idleConn, bool) {
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	if len(db.idle) == 0 {
+		return idleConn{}, false
+	}
+	conn := db.idle[len(db.idle)-1]
+	db.idle = db.idle[:len(db.idle)-1]
+	return conn, true
+}
+
+// release takes back a connection that was last used under ctx.
+func (db *Database) release(ctx context.Context, conn *pgconn.PgConn) {
+	if conn.IsClosed() {
+		db.dropIdle() // whatever broke one has likely broken all
+		return
+	}
+	db.mu.Lock()
+	// A cancel request may still be on its way, and would hit the next statement.
+	reusable := !db.closed && ctx.Err() == nil && conn.TxStatus() == 'I'
+	if reusable {
+		db.idle = append(db.idle, idleConn{conn, time.Now()})
+	}
+	db.mu.Unlock()
+	if !reusable {
+		hangUp(conn)
+	}
+}
+
+func (db *Database) dropIdle() {
+	for conn, ok := db.takeIdle(); ok; conn, ok = db.takeIdle() {
+		hangUp(conn.PgConn)
+	}
+}
+
+func hangUp(conn *pgconn.PgConn) {
+	ctx, cancel := context.WithTimeout(context.Background(), cleanupTimeout)
+	defer cancel()
+	_ = conn.Close(ctx) // the socket closes whether or not the farewell is sent
+}
+
+// serverZone returns the zone in which the server reads a time with no offset.
+func serverZone(ctx context.Context, q Querier) (*time.Location, error) {
+	rows, err := q.Query(ctx, `SELECT current_setting('TimeZone'),
+		extract(timezone FROM now())::int, count(DISTINCT extract(timezone FROM month))
+		FROM generate_series(now(), now() + interval '1 year', interval '1 month') month`)
+	if err != nil {
+		return nil, err
+	}
+	name, offset, offsetsInAYear := rows[0][0], rows[0][1], rows[0][2]
+	if zone, err := time.LoadLocation(name); err == nil {
+		return zone, nil
+	}
+	if offsetsInAYear == "1" {
+		return time.FixedZone(name, int(number(offset))), nil
+	}
+	return nil, &sink.Error{Cause: sink.Invalid, Err: fmt.Errorf(
+		"the server's time zone %q has no known rules; name one in the URL, as in ?timezone=Europe/Berlin", name)}
+}
