@@ -109,8 +109,8 @@ func (c *Client) Committed(ctx context.Context, group string, partitions []Topic
 }
 
 // Commit stores offsets and their metadata, unless the group has moved on to a
-// later generation. It still works after Done, until the rebalance completes.
-// Calls are sent one at a time.
+// later generation. It still works after Done, until the rebalance completes,
+// and for partitions of other members. Calls are sent one at a time.
 //
 // An error is ErrFenced, ErrCommitUnknown or a plain refusal. In each case some
 // partitions may have been stored and not others, so any error ends the
@@ -124,7 +124,7 @@ func (g *Generation) Commit(ctx context.Context, commits map[TopicPartition]Comm
 	if len(commits) == 0 {
 		return nil
 	}
-	err := g.commit(ctx, commits)
+	err := g.group.client.commit(ctx, g.group.config.Name, g.ID, g.MemberID, commits)
 	if err != nil {
 		err = fmt.Errorf("committing to group %q: %w", g.group.config.Name, classifyCommitError(err))
 		g.fence(err)
@@ -132,10 +132,22 @@ func (g *Generation) Commit(ctx context.Context, commits map[TopicPartition]Comm
 	return err
 }
 
-func (g *Generation) commit(ctx context.Context, commits map[TopicPartition]Commit) error {
+// Commit stores offsets from outside a group, which must have no members.
+func (c *Client) Commit(ctx context.Context, group string, commits map[TopicPartition]Commit) error {
+	const noGeneration = -1
+	_, err := persist(ctx, func() (struct{}, error) { return struct{}{}, c.commit(ctx, group, noGeneration, "", commits) })
+	if errors.Is(classifyCommitError(err), ErrFenced) {
+		return fmt.Errorf("group %q has running members; stop them and wait for their sessions to end", group)
+	} else if err != nil {
+		return fmt.Errorf("committing to group %q: %w", group, err)
+	}
+	return nil
+}
+
+func (c *Client) commit(ctx context.Context, group string, generation int32, member string, commits map[TopicPartition]Commit) error {
 	partitions := slices.Collect(maps.Keys(commits))
 	request := &offsetcommit.Request{
-		GroupID: g.group.config.Name, GenerationID: g.ID, MemberID: g.MemberID,
+		GroupID: group, GenerationID: generation, MemberID: member,
 		RetentionTimeMs: -1, // the broker's own setting
 	}
 	for topic, numbers := range byTopic(partitions) {
@@ -149,7 +161,7 @@ func (g *Generation) commit(ctx context.Context, commits map[TopicPartition]Comm
 		}
 		request.Topics = append(request.Topics, t)
 	}
-	_, err := askCoordinator(ctx, g.group.client, request.GroupID, request, requestTimeout, func(reply *offsetcommit.Response) error {
+	_, err := askCoordinator(ctx, c, group, request, requestTimeout, func(reply *offsetcommit.Response) error {
 		stored := make(map[TopicPartition]bool, len(commits))
 		for _, t := range reply.Topics {
 			for _, p := range t.Partitions {

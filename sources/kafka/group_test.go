@@ -57,7 +57,7 @@ func awaitEnd(t *testing.T, g *Generation, want error) {
 
 // replay sends a commit of an old generation, as a delayed packet would.
 func replay(t *testing.T, old *Generation, p TopicPartition) error {
-	return classifyCommitError(old.commit(patient(t), map[TopicPartition]Commit{p: {Offset: 99}}))
+	return classifyCommitError(old.group.client.commit(patient(t), old.group.config.Name, old.ID, old.MemberID, map[TopicPartition]Commit{p: {Offset: 99}}))
 }
 
 func TestCommitsKeepTheirMetadata(t *testing.T) {
@@ -82,6 +82,22 @@ func TestCommitsKeepTheirMetadata(t *testing.T) {
 			if got, _ := stored.Lookup(topic.Name, 1); got.At != commit.Offset || got.Metadata != commit.Metadata {
 				t.Errorf("franz-go reads %+v", got)
 			}
+		}
+	})
+}
+
+func TestCommitFromOutsideNeedsAnEmptyGroup(t *testing.T) {
+	onBothBrokers(t, func(t *testing.T, b *kafkatest.Broker, c *Client) {
+		topic, ctx := b.NewTopic(t, 1), patient(t)
+		g, want := member(c, topic), map[TopicPartition]Commit{first(topic): {5, "settled"}}
+		join(t, g)
+		if err := c.Commit(ctx, topic.Name, want); err == nil || !strings.Contains(err.Error(), "running members") {
+			t.Errorf("with a member: %v", err)
+		}
+		check(t, g.Leave(ctx))
+		check(t, c.Commit(ctx, topic.Name, want))
+		if got, err := c.Committed(ctx, topic.Name, []TopicPartition{first(topic)}); err != nil || !maps.Equal(got, want) {
+			t.Errorf("got %v, %v", got, err)
 		}
 	})
 }
@@ -113,6 +129,7 @@ func TestMembersShareAndHandOverPartitions(t *testing.T) {
 		if len(all) != 5 || !slices.Equal(all, alone.Partitions) || min(len(mine.Partitions), len(theirs.Partitions)) != 2 {
 			t.Errorf("shared as %v and %v", mine.Partitions, theirs.Partitions)
 		}
+		check(t, mine.Commit(ctx, map[TopicPartition]Commit{theirs.Partitions[0]: {Offset: 1}}))
 		if err := replay(t, alone, first(topic)); !errors.Is(err, ErrFenced) {
 			t.Errorf("a commit from before the rebalance: %v", err)
 		}
