@@ -122,7 +122,18 @@ var client = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
 // Post sends body over HTTP with the given parameters (query, database, settings) and returns the exact reply.
 func (s *Server) Post(params url.Values, body io.Reader) (string, error) {
 	// Without wait_end_of_query, a failure after the first rows comes with status 200.
-	reply, err := client.Post("http://"+s.HTTPAddr+"/?wait_end_of_query=1&"+params.Encode(), "", body)
+	request, err := http.NewRequest(http.MethodPost, "http://"+s.HTTPAddr+"/?wait_end_of_query=1&"+params.Encode(), body)
+	if err != nil {
+		return "", err
+	}
+	if file, ok := body.(*os.File); ok { // with a known length, the kernel sends the file with no copy
+		info, err := file.Stat()
+		if err != nil {
+			return "", err
+		}
+		request.ContentLength = info.Size()
+	}
+	reply, err := client.Do(request)
 	if err != nil {
 		return "", err
 	}
