@@ -1,0 +1,108 @@
+// Package native writes batches to ClickHouse over its native protocol.
+//
+// A batch goes out as one block in one INSERT, under its token, straight from its
+// column buffers. The package only reads those, and keeps no reference to them.
+package native
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"millrace/sink"
+	"millrace/sink/native/internal/chtype"
+	"millrace/sink/native/internal/wire"
+)
+
+// A DB is a pool of connections to the hosts of one URL. It implements sink.Database.
+type DB struct {
+	config *config
+	hosts  []*host
+	// database holds the tables whose names are not qualified.
+	database string
+	types    chtype.Parser
+}
+
+// Open connects to a clickhouse:// or clickhouses:// URL.
+func Open(ctx context.Context, url string) (*DB, error) {
+	c, err := parseURL(url)
+	if err != nil {
+		return nil, &sink.Error{Cause: sink.Invalid, Err: err}
+	}
+	return open(ctx, c)
+}
+
+func open(ctx context.Context, c *config) (*DB, error) {
+	db := &DB{config: c}
+	for _, addr := range c.hosts {
+		db.hosts = append(db.hosts, &host{addr: addr, config: c})
+	}
+	err := tryEach(ctx, db.hosts, func(h *host) error {
+		return h.use(ctx, func(conn *wire.Conn) (bool, error) { return false, db.learnServer(ctx, h, conn) })
+	})
+	if err != nil {
+		return nil, err
+	}
+	return db, nil
+}
+
+// learnServer also proves the URL's settings, which the server checks with each query.
+func (db *DB) learnServer(ctx context.Context, h *host, conn *wire.Conn) error {
+	rows, err := conn.Select(ctx, h.statement(ctx, "SELECT currentDatabase(), timezone()", nil), nil)
+	if err != nil {
+		return err
+	}
+	if len(rows) != 1 || len(rows[0]) != 2 {
+		return wire.ProtocolError("the server did not name its database and time zone")
+	}
+	zone, err := time.LoadLocation(rows[0][1])
+	if err != nil {
+		return &sink.Error{Cause: sink.Invalid, Err: fmt.Errorf("the server's time zone: %w", err)}
+	}
+	db.database, db.types = rows[0][0], chtype.Parser{Zone: zone, Prefixed: true}
+	return nil
+}
+
+// Close ends the idle connections, and the others as their calls return.
+func (db *DB) Close() error {
+	for _, h := range db.hosts {
+		h.close()
+	}
+	return nil
+}
+
+// Params has the values of a statement's placeholders, such as {name:String} or {n:UInt64}.
+type Params map[string]string
+
+// Null is how Query gives a NULL.
+const Null = wire.Null
+
+// Query runs a SELECT with a small result and returns its values as text. Booleans,
+// dates and times give their stored number. Select composite types with toString.
+func (db *DB) Query(ctx context.Context, sql string, params Params) (rows [][]string, err error) {
+	err = tryEach(ctx, db.hosts, func(h *host) error {
+		rows, err = h.query(ctx, sql, params)
+		return err
+	})
+	return rows, err
+}
+
+// Exec runs DDL, or an INSERT ... SELECT, on the first host that answers. It never runs it twice.
+func (db *DB) Exec(ctx context.Context, sql string, params Params) error {
+	var doubt error
+	err := tryEach(ctx, db.hosts, func(h *host) error {
+		err := h.exec(ctx, sql, params)
+		if sink.InDoubt(err) {
+			doubt, err = err, nil
+		}
+		return err
+	})
+	return cmp.Or(doubt, err)
+}
+
+// Quote returns s as an SQL string literal.
+func Quote(s string) string { return chtype.Quote(s) }
+
+// QuoteName returns s as an SQL identifier.
+func QuoteName(s string) string { return chtype.QuoteName(s) }

@@ -1,0 +1,176 @@
+package native
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"millrace/sink"
+	"millrace/sink/native/internal/wire"
+)
+
+const (
+	mostIdle = 16
+	// An older idle connection is pinged before use: a firewall may have dropped it in silence.
+	longestUnchecked = 5 * time.Second
+	// A host that failed is tried after the others for this long.
+	passOver = 10 * time.Second
+)
+
+// A host is one server and the idle connections to it.
+type host struct {
+	addr   string
+	config *config
+
+	mu       sync.Mutex
+	idle     []idleConn
+	failedAt time.Time
+	closed   bool
+}
+
+type idleConn struct {
+	*wire.Conn
+	since time.Time
+}
+
+// use runs one exchange, which reports whether it may have had an effect. One that
+// finds an idle connection dead before having any is run again on a new one.
+func (h *host) use(ctx context.Context, exchange func(*wire.Conn) (inDoubt bool, err error)) error {
+	conn := h.takeIdle(ctx)
+	for reused := conn != nil; ; reused = false {
+		if !reused {
+			var err error
+			if conn, err = h.config.connect(ctx, h.addr); err != nil {
+				return h.failed(ctx, err, false)
+			}
+		}
+		inDoubt, err := exchange(conn)
+		if err == nil {
+			h.keep(conn)
+			return nil
+		}
+		conn.Close()
+		broken := Code(err) == 0 && causeOf(err) == sink.Unavailable && !errors.Is(err, os.ErrDeadlineExceeded)
+		if !reused || !broken || inDoubt || ctx.Err() != nil {
+			return h.failed(ctx, err, inDoubt)
+		}
+	}
+}
+
+func (h *host) failed(ctx context.Context, err error, inDoubt bool) error {
+	e := failure(h.addr, err)
+	e.InDoubt = inDoubt
+	if e.Cause == sink.Unavailable && ctx.Err() == nil {
+		h.markFailed()
+	}
+	return e
+}
+
+func (h *host) markFailed() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.failedAt = time.Now()
+}
+
+func (h *host) failedLately() bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return time.Since(h.failedAt) < passOver
+}
+
+// takeIdle returns the connection used last, or nil.
+func (h *host) takeIdle(ctx context.Context) *wire.Conn {
+	var conn idleConn
+	h.mu.Lock()
+	if n := len(h.idle); n > 0 {
+		conn = h.idle[n-1]
+		h.idle = slices.Delete(h.idle, n-1, n)
+	}
+	h.mu.Unlock()
+	if conn.Conn == nil || time.Since(conn.since) < longestUnchecked {
+		return conn.Conn
+	}
+	ctx, cancel := context.WithTimeout(ctx, h.config.connectTimeout)
+	defer cancel()
+	if conn.Ping(ctx) != nil {
+		conn.Close()
+		return nil
+	}
+	return conn.Conn
+}
+
+func (h *host) keep(conn *wire.Conn) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.closed || len(h.idle) == mostIdle {
+		conn.Close()
+		return
+	}
+	h.idle = append(h.idle, idleConn{conn, time.Now()})
+}
+
+func (h *host) close() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, conn := range h.idle {
+		conn.Close()
+	}
+	h.idle, h.closed = nil, true
+}
+
+// query runs a statement that changes nothing.
+func (h *host) query(ctx context.Context, sql string, params Params) (rows [][]string, err error) {
+	err = h.use(ctx, func(conn *wire.Conn) (bool, error) {
+		rows, err = conn.Select(ctx, h.statement(ctx, sql, params), nil)
+		return false, err
+	})
+	return rows, err
+}
+
+// exec runs a statement that changes something.
+func (h *host) exec(ctx context.Context, sql string, params Params) error {
+	return h.use(ctx, func(conn *wire.Conn) (bool, error) {
+		// A dead connection must show before the statement, after which it leaves doubt.
+		if err := conn.Ping(ctx); err != nil {
+			return false, err
+		}
+		_, err := conn.Select(ctx, h.statement(ctx, sql, params), nil)
+		return Code(err) == 0 || causeOf(err) == sink.Unavailable, err
+	})
+}
+
+func (h *host) statement(_ context.Context, sql string, params Params) wire.Query {
+	return wire.Query{SQL: sql, Params: params, Settings: slices.Concat(h.config.settings, readSettings)}
+}
+
+// tryEach calls try with one host after another, those that failed lately last, for
+// as long as they are unavailable. The error is in doubt if any attempt's was.
+func tryEach(ctx context.Context, hosts []*host, try func(*host) error) error {
+	var healthy, failed []*host
+	for _, h := range hosts {
+		if h.failedLately() {
+			failed = append(failed, h)
+		} else {
+			healthy = append(healthy, h)
+		}
+	}
+	var all *sink.Error
+	for _, h := range append(healthy, failed...) {
+		err := try(h)
+		if err == nil {
+			return nil
+		}
+		e := &sink.Error{Cause: sink.CauseOf(err), InDoubt: sink.InDoubt(err), Err: err}
+		if all != nil {
+			e.InDoubt, e.Err = e.InDoubt || all.InDoubt, fmt.Errorf("%w; before that, %s", err, all.Error())
+		}
+		if all = e; e.Cause != sink.Unavailable || ctx.Err() != nil {
+			break
+		}
+	}
+	return all
+}

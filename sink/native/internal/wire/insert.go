@@ -1,0 +1,73 @@
+package wire
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"time"
+)
+
+// A SchemaError says that the server expects other columns than those at hand.
+type SchemaError struct{ Have, Want Heading }
+
+func (e *SchemaError) Error() string {
+	return fmt.Sprintf("column %q of type %s is now %q of type %s", e.Have.Name, e.Have.Type, e.Want.Name, e.Want.Type)
+}
+
+// Insert runs an INSERT that takes data as its one block. After an error, delivered
+// says whether the server may have had the whole block: if not, it stored nothing.
+func (c *Conn) Insert(ctx context.Context, q Query, data *Data) (delivered bool, err error) {
+	err = c.call(ctx, func() error {
+		if err := c.beginInsert(q, data); err != nil {
+			return err
+		}
+		// The server may fail, or talk, before it has read everything.
+		outcome := make(chan error, 1)
+		go func() { outcome <- c.awaitEnd(q.Observer) }()
+		sendErr := c.send(func() {
+			c.writeData(data, &delivered)
+			c.writeData(&Data{}, nil)
+		})
+		if sendErr != nil {
+			// Leave the reader a moment for an exception that explains the failure.
+			defer time.AfterFunc(time.Second, c.Close).Stop()
+		}
+		err := <-outcome
+		if sendErr != nil && (err == nil || errors.Is(err, net.ErrClosed)) {
+			return sendErr
+		}
+		return err
+	})
+	return delivered, err
+}
+
+func (c *Conn) beginInsert(q Query, data *Data) error {
+	if err := c.sendQuery(q, nil); err != nil {
+		return err
+	}
+	schema, err := c.nextBlock(q.Observer)
+	if err != nil {
+		return err
+	}
+	if schema == nil || len(schema.headings) != len(data.Columns) {
+		return ProtocolError("the server did not ask for the insert's columns")
+	}
+	for i, want := range schema.headings {
+		if have := data.Columns[i].Heading; have != want {
+			return &SchemaError{Have: have, Want: want}
+		}
+	}
+	return nil
+}
+
+func (c *Conn) awaitEnd(observer Observer) error {
+	block, err := c.nextBlock(observer)
+	if block != nil {
+		err = ProtocolError("the server sent rows in answer to an insert")
+	}
+	if err != nil {
+		c.Close() // frees the writer
+	}
+	return err
+}

@@ -1,0 +1,67 @@
+package native
+
+import (
+	"slices"
+
+	"millrace/sink/native/internal/wire"
+)
+
+// pinned are the settings of every insert. A server ignores those that it does not know.
+var pinned = []wire.Setting{
+	// A repeat is dropped only if it forms the same blocks, in the table and in its
+	// views. With these limits each gets one block, whatever the user's profile says.
+	{Name: "min_insert_block_size_rows", Value: "4294967296"},
+	{Name: "min_insert_block_size_bytes", Value: "1073741824"},
+	{Name: "min_insert_block_size_rows_for_materialized_views", Value: "0"},
+	{Name: "min_insert_block_size_bytes_for_materialized_views", Value: "0"},
+	{Name: "use_strict_insert_block_limits", Value: "0"},
+	{Name: "max_insert_threads", Value: "1"},
+	{Name: "insert_deduplicate", Value: "1"},
+	{Name: "deduplicate_insert", Value: "enable"},
+	{Name: "deduplicate_insert_select", Value: "enable_when_possible"},
+	{Name: "deduplicate_blocks_in_dependent_materialized_views", Value: "1"},
+	{Name: "async_insert_deduplicate", Value: "1"},
+
+	// An acknowledgement means that the rows are stored: not queued, not skipped.
+	{Name: "wait_for_async_insert", Value: "1"},
+	{Name: "insert_distributed_sync", Value: "1"}, // distributed_foreground_insert, by its older name
+	{Name: "skip_unavailable_shards", Value: "0"},
+	{Name: "materialized_views_ignore_errors", Value: "0"},
+
+	// The server stores the types that we send, or fails.
+	{Name: "input_format_native_allow_types_conversion", Value: "0"},
+	{Name: "input_format_skip_unknown_fields", Value: "0"},
+	{Name: "input_format_null_as_default", Value: "0"},
+	{Name: "low_cardinality_allow_in_native_format", Value: "1"},
+	{Name: "input_format_native_decode_types_in_binary_format", Value: "0"},
+	{Name: "output_format_native_encode_types_in_binary_format", Value: "0"},
+}
+
+// insertDefaults yield to the URL's settings.
+var insertDefaults = []wire.Setting{
+	{Name: "async_insert", Value: "0"},
+	{Name: "max_partitions_per_insert_block", Value: "0"},
+}
+
+// readSettings make results plain enough for wire to read, and whole.
+var readSettings = []wire.Setting{
+	{Name: "low_cardinality_allow_in_native_format", Value: "0"},
+	{Name: "output_format_native_encode_types_in_binary_format", Value: "0"},
+	{Name: "print_pretty_type_names", Value: "0"},
+	{Name: "describe_compact_output", Value: "0"},
+	{Name: "describe_include_subcolumns", Value: "0"},
+	{Name: "describe_include_virtual_columns", Value: "0"},
+	{Name: "async_insert", Value: "0"},
+}
+
+const tokenSetting = "insert_deduplication_token"
+
+func isPinned(name string) bool {
+	return name == tokenSetting || name == "distributed_foreground_insert" ||
+		slices.ContainsFunc(pinned, func(s wire.Setting) bool { return s.Name == name })
+}
+
+// insertSettings returns the settings for one insert. Later ones win.
+func (c *config) insertSettings(token string) []wire.Setting {
+	return slices.Concat(insertDefaults, c.settings, pinned, []wire.Setting{{Name: tokenSetting, Value: token}})
+}

@@ -1,0 +1,112 @@
+package native
+
+import (
+	"context"
+	"slices"
+
+	"millrace/batch"
+	"millrace/sink"
+	"millrace/sink/native/internal/wire"
+)
+
+// A Table is a table as it was when described. It implements sink.Table and sink.Deduplicator.
+type Table struct {
+	db      *DB
+	name    tableName
+	columns []column // all of them, in the table's order
+	schema  *batch.Schema
+	// fields has what the wire needs to know of each of the schema's fields.
+	fields []field
+}
+
+// A column is a row of DESCRIBE TABLE.
+type column struct {
+	wire.Heading
+	// kind is empty, DEFAULT, EPHEMERAL, MATERIALIZED or ALIAS.
+	kind, expression string
+}
+
+func (c column) computed() bool { return c.kind == "MATERIALIZED" || c.kind == "ALIAS" }
+
+type field struct {
+	column
+	// unwritable says why no row may give a value, if that is so.
+	unwritable error
+}
+
+// Table describes a table as it is now. The result is a *Table.
+func (db *DB) Table(ctx context.Context, name string, options sink.TableOptions) (sink.Table, error) {
+	if options.Upsert {
+		return nil, errorf(sink.Invalid, "ClickHouse has no upsert: insert into a ReplacingMergeTree table instead")
+	}
+	parsed, err := parseName(name, db.database)
+	if err != nil {
+		return nil, err
+	}
+	t := &Table{db: db, name: parsed, schema: &batch.Schema{}}
+	if t.columns, err = t.describe(ctx); err != nil {
+		return nil, err
+	}
+	for _, c := range t.columns {
+		t.addColumn(c)
+	}
+	return t, nil
+}
+
+func (t *Table) addColumn(c column) {
+	if c.computed() {
+		t.schema.Computed = append(t.schema.Computed, c.Name)
+		return
+	}
+	columnType, unwritable := t.db.types.Parse(c.Type)
+	if unwritable != nil {
+		// It keeps its place as text, and is an error only once a row fills it.
+		columnType = &batch.Type{Kind: batch.String, Name: c.Type, Parsed: true}
+	}
+	t.fields = append(t.fields, field{c, unwritable})
+	t.schema.Fields = append(t.schema.Fields, batch.Field{
+		Name: c.Name, Type: columnType, HasDefault: c.expression != "", ByNameOnly: c.kind == "EPHEMERAL",
+	})
+}
+
+func (t *Table) describe(ctx context.Context) (columns []column, err error) {
+	err = tryEach(ctx, t.db.hosts, func(h *host) error {
+		columns, err = h.describe(ctx, t.name)
+		return err
+	})
+	return columns, err
+}
+
+func (h *host) describe(ctx context.Context, name tableName) ([]column, error) {
+	rows, err := h.query(ctx, "DESCRIBE TABLE "+name.sql(), nil)
+	columns := make([]column, len(rows))
+	for i, row := range rows {
+		columns[i] = column{wire.Heading{Name: row[0], Type: row[1]}, row[2], row[3]}
+	}
+	return columns, err
+}
+
+// Name returns the qualified name.
+func (t *Table) Name() string { return t.name.String() }
+
+// Database returns the name of the table's database, unquoted.
+func (t *Table) Database() string { return t.name.database }
+
+// Base returns the table's name within its database, unquoted.
+func (t *Table) Base() string { return t.name.table }
+
+// Schema lists the columns that an insert can fill.
+func (t *Table) Schema() *batch.Schema { return t.schema }
+
+// Changed reports whether any column, type or default has changed. It costs one round trip.
+func (t *Table) Changed(ctx context.Context) (bool, error) {
+	now, err := t.describe(ctx)
+	return err == nil && !slices.Equal(now, t.columns), err
+}
+
+// Home returns where the bookkeeping for this table is kept. It needs no closing.
+func (t *Table) Home(context.Context) (*DB, error) {
+	home := *t.db
+	home.hosts = home.hosts[:1]
+	return &home, nil
+}
