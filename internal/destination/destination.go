@@ -10,13 +10,16 @@ import (
 
 	"millrace/sink"
 	"millrace/sink/native"
+	"millrace/sink/pgcopy"
 )
 
 // Open connects to the database that the URL's scheme chooses.
 func Open(ctx context.Context, url string) (sink.Database, error) {
-	switch scheme, _, _ := strings.Cut(url, "://"); strings.ToLower(scheme) {
+	switch scheme, rest, _ := strings.Cut(url, "://"); strings.ToLower(scheme) {
 	case "clickhouse", "clickhouses":
 		return opened(native.Open(ctx, url))
+	case "postgres", "postgresql":
+		return opened(pgcopy.Open(ctx, "postgres://"+rest))
 	}
 	return nil, &sink.Error{Cause: sink.Invalid, Err: errors.New(
 		"the destination must be a URL that starts with clickhouse://, clickhouses:// or postgres://")}
