@@ -1,0 +1,179 @@
+package scan
+
+import (
+	"encoding/binary"
+	"math/bits"
+)
+
+// The Skip functions check one piece of JSON that starts at data[i], and return
+// the place after it. If it is not valid they return the place of the fault,
+// which is len(data) if the text ends too soon. They do not check the encoding.
+
+// MaxDepth is how deeply arrays and objects may nest, as in encoding/json.
+const MaxDepth = 10000
+
+// IsSpace reports whether c is white space in JSON.
+func IsSpace(c byte) bool { return c <= ' ' && (c == ' ' || c == '\n' || c == '\r' || c == '\t') }
+
+// SkipSpace returns the first place from i that is not white space.
+func SkipSpace(data []byte, i int) int {
+	for i < len(data) && IsSpace(data[i]) {
+		i++
+	}
+	return i
+}
+
+// At returns data[i], or 0 past the end.
+func At(data []byte, i int) byte {
+	if uint(i) < uint(len(data)) {
+		return data[i]
+	}
+	return 0
+}
+
+// ValidJSON reports whether data is one JSON value.
+func ValidJSON(data []byte) bool {
+	end, ok := SkipValue(data, SkipSpace(data, 0), 0)
+	return ok && SkipSpace(data, end) == len(data)
+}
+
+// SkipValue skips any value that lies inside depth arrays and objects.
+func SkipValue(data []byte, i, depth int) (int, bool) {
+	switch At(data, i) {
+	case '"':
+		end, _, ok := SkipString(data, i)
+		return end, ok
+	case '{', '[':
+		return skipComposite(data, i, depth+1)
+	case 't':
+		return skipWord(data, i, "true")
+	case 'f':
+		return skipWord(data, i, "false")
+	case 'n':
+		return skipWord(data, i, "null")
+	}
+	return skipNumber(data, i)
+}
+
+func skipWord(data []byte, i int, word string) (int, bool) {
+	for k := range len(word) {
+		if At(data, i+k) != word[k] {
+			return i + k, false
+		}
+	}
+	return i + len(word), true
+}
+
+func skipComposite(data []byte, i, depth int) (int, bool) {
+	if depth > MaxDepth {
+		return i, false
+	}
+	closer := data[i] + 2 // so it is in ASCII, for both kinds of bracket
+	if i = SkipSpace(data, i+1); At(data, i) == closer {
+		return i + 1, true
+	}
+	for ok := true; ; i = SkipSpace(data, i+1) {
+		if closer == '}' {
+			if _, i, ok = SkipKey(data, i); !ok {
+				return i, false
+			}
+		}
+		if i, ok = SkipValue(data, i, depth); !ok {
+			return i, false
+		}
+		if i = SkipSpace(data, i); At(data, i) == closer {
+			return i + 1, true
+		}
+		if At(data, i) != ',' {
+			return i, false
+		}
+	}
+}
+
+// SkipKey skips an object's key, its colon and the space before the value.
+// It also returns the place after the key's closing quote.
+func SkipKey(data []byte, i int) (keyEnd, end int, ok bool) {
+	if At(data, i) != '"' {
+		return i, i, false
+	}
+	if keyEnd, _, ok = SkipString(data, i); !ok {
+		return keyEnd, keyEnd, false
+	}
+	if i = SkipSpace(data, keyEnd); At(data, i) != ':' {
+		return keyEnd, i, false
+	}
+	return keyEnd, SkipSpace(data, i+1), true
+}
+
+// SkipString skips a string, and reports whether it has escapes.
+func SkipString(data []byte, i int) (end int, escaped, ok bool) {
+	for i++; ; escaped = true {
+		i = StringStop(data, i)
+		if c := At(data, i); c == '"' {
+			return i + 1, escaped, true
+		} else if c != '\\' {
+			return i, escaped, false
+		}
+		switch i++; At(data, i) {
+		case '"', '\\', '/', 'b', 'f', 'n', 'r', 't':
+			i++
+		case 'u':
+			for range 4 {
+				if i++; HexDigit(At(data, i)) < 0 {
+					return i, true, false
+				}
+			}
+			i++
+		default:
+			return i, true, false
+		}
+	}
+}
+
+// HexDigit returns the value of a hexadecimal digit, or -1.
+func HexDigit(c byte) int {
+	switch {
+	case c-'0' < 10:
+		return int(c - '0')
+	case (c|0x20)-'a' < 6:
+		return int((c|0x20)-'a') + 10
+	}
+	return -1
+}
+
+func skipNumber(data []byte, i int) (int, bool) {
+	if At(data, i) == '-' {
+		i++
+	}
+	end := SkipDigits(data, i)
+	if end == i || data[i] == '0' && end > i+1 {
+		return i, false
+	}
+	if At(data, end) == '.' {
+		i = end + 1
+		if end = SkipDigits(data, i); end == i {
+			return i, false
+		}
+	}
+	if At(data, end)|0x20 == 'e' {
+		if i = end + 1; At(data, i) == '+' || At(data, i) == '-' {
+			i++
+		}
+		end = SkipDigits(data, i)
+	}
+	return end, end > i
+}
+
+// SkipDigits returns the first place from i that is not a decimal digit.
+func SkipDigits(data []byte, i int) int {
+	for ; i+8 <= len(data); i += 8 {
+		word := binary.LittleEndian.Uint64(data[i:]) ^ '0'*ones
+		if others := (word + 0x76*ones | word) & tops; others != 0 {
+			return i + bits.TrailingZeros64(others)/8
+		}
+	}
+	for At(data, i)-'0' < 10 {
+		i++
+	}
+	return i
+}
