@@ -78,6 +78,9 @@ type StringReader struct {
 // Strings returns a reader of the column's values.
 func (c *Column) Strings() StringReader { return StringReader{column: c} }
 
+// StringsFrom returns a reader that starts at a row whose place in Data is known.
+func (c *Column) StringsFrom(row, at int) StringReader { return StringReader{c, row, at} }
+
 // Next returns the next value, which aliases the column.
 func (r *StringReader) Next() []byte {
 	start := r.at
@@ -139,13 +142,7 @@ func (c *Column) AppendZero() {
 	t := c.Type
 	switch {
 	case t.Kind.IsFixed():
-		value := c.Extend(1, t.Width)
-		clear(value)
-		if t.Kind == Enum {
-			var number [4]byte
-			binary.LittleEndian.PutUint32(number[:], uint32(t.Labels[0].Number))
-			copy(value, number[:])
-		}
+		t.PutZero(c.Extend(1, t.Width))
 	case t.Kind == JSON:
 		c.AppendString([]byte("{}"))
 	case t.Kind == Numeric:

@@ -6,7 +6,10 @@
 // owner calls Release.
 package batch
 
-import "time"
+import (
+	"encoding/binary"
+	"time"
+)
 
 // A Kind is a family of types that share a layout and conversion rules.
 // Numbers are little-endian throughout.
@@ -86,8 +89,10 @@ type Type struct {
 	// Parsed marks a String that carries text for the server to parse as a type
 	// that has no Kind. It has the null spellings of a column that is not text.
 	Parsed bool
-	// ObjectsOnly marks a JSON that holds only objects without repeated keys.
+	// ObjectsOnly marks a JSON that holds only objects.
 	ObjectsOnly bool
+	// Numbered marks an Enum whose numbers may be given in place of its labels.
+	Numbered bool
 	// NullIndex marks a LowCardinality whose index 0 means NULL.
 	NullIndex bool
 	// Network marks an Inet whose host bits must be zero.
@@ -120,4 +125,14 @@ func (t *Type) Base() *Type {
 		t = t.Elems[0]
 	}
 	return t
+}
+
+// PutZero stores the default value of a fixed-width type in dst, which is one value long.
+func (t *Type) PutZero(dst []byte) {
+	clear(dst)
+	if t.Kind == Enum {
+		var number [4]byte
+		binary.LittleEndian.PutUint32(number[:], uint32(t.Labels[0].Number))
+		copy(dst, number[:])
+	}
 }

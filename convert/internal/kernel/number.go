@@ -1,0 +1,200 @@
+package kernel
+
+import (
+	"bytes"
+	"encoding/binary"
+	"math/bits"
+
+	"millrace/convert/internal/scan"
+)
+
+// A number is a decimal of any size: its digits times 10^exponent.
+type number struct {
+	negative bool
+	digits   []byte // with no leading zero, so none at all for 0
+	exponent int
+}
+
+// maxExponent is beyond every column's range, and keeps the arithmetic small.
+const maxExponent = 1 << 29
+
+// A numberReader is the one careful reader of numbers.
+type numberReader struct {
+	spellings *Spellings
+	scratch   []byte
+}
+
+// point returns the decimal separator. JSON and literals always have a point.
+func (r *numberReader) point(dialect Dialect) byte {
+	if r.spellings.DecimalComma && dialect < JSON {
+		return ','
+	}
+	return '.'
+}
+
+// read returns the number that text spells. Its digits are good until the next call.
+func (r *numberReader) read(text []byte, dialect Dialect) (n number, ok bool) {
+	n.negative, text = cutSign(text)
+	point := r.point(dialect)
+	at := scan.SkipDigits(text, 0)
+	digits := append(r.scratch[:0], text[:at]...)
+	if r.spellings.Grouped && at >= 1 && at <= 3 && text[0] != '0' {
+		digits, at = appendGroups(digits, text, at, point)
+	}
+	if scan.At(text, at) == point {
+		end := scan.SkipDigits(text, at+1)
+		digits = append(digits, text[at+1:end]...)
+		n.exponent, at = at+1-end, end
+	}
+	r.scratch = digits
+	n.digits = bytes.TrimLeft(digits, "0")
+	if at < len(text) {
+		exponent, ok := readExponent(text[at:])
+		n.exponent += exponent
+		return n, ok && len(digits) > 0
+	}
+	return n, len(digits) > 0
+}
+
+// notANumber explains text that read refused.
+func notANumber(text []byte, what string) Note {
+	problem := invalid(what)
+	if len(bytes.Trim(text, "+-0123456789.,' ")) == 0 && bytes.ContainsAny(text, ".,' ") {
+		problem.Fix = "if its digits are grouped or it has a decimal comma, say so in the options; else " + problem.Fix
+	}
+	return refuse(problem)
+}
+
+func cutSign(text []byte) (negative bool, rest []byte) {
+	if rest, ok := bytes.CutPrefix(text, []byte("−")); ok {
+		return true, rest
+	}
+	if c := scan.At(text, 0); c == '-' || c == '+' {
+		return c == '-', text[1:]
+	}
+	return false, text
+}
+
+var groupSeparators = []string{",", ".", " ", "'", "’", "\u00a0", "\u202f"}
+
+// appendGroups reads on through groups of three digits that one separator divides.
+func appendGroups(digits, text []byte, at int, point byte) ([]byte, int) {
+	for _, separator := range groupSeparators {
+		start := at
+		for separator[0] != point && bytes.HasPrefix(text[at:], []byte(separator)) {
+			group := at + len(separator)
+			if scan.SkipDigits(text, group) != group+3 {
+				break
+			}
+			at = group + 3
+			digits = append(digits, text[group:at]...)
+		}
+		if at > start {
+			break
+		}
+	}
+	return digits, at
+}
+
+func readExponent(text []byte) (int, bool) {
+	if text[0]|0x20 != 'e' {
+		return 0, false
+	}
+	negative, text := cutSign(text[1:])
+	exponent := 0
+	for _, c := range text {
+		exponent = min(10*exponent+int(c-'0'), maxExponent)
+	}
+	if negative {
+		exponent = -exponent
+	}
+	return exponent, len(text) > 0 && scan.SkipDigits(text, 0) == len(text)
+}
+
+// split divides the digits of the number times 10^scale at the point. whole is
+// followed by zeros more zeros; halfOrMore and exact describe the fraction.
+func (n number) split(scale int) (whole []byte, zeros int, halfOrMore, exact bool) {
+	shift := n.exponent + scale
+	if len(n.digits) == 0 {
+		return nil, 0, false, true
+	}
+	if shift >= 0 {
+		return n.digits, shift, false, true
+	}
+	at := len(n.digits) + shift
+	if at < 0 {
+		return nil, 0, false, false
+	}
+	fraction := n.digits[at:]
+	return n.digits[:at], 0, fraction[0] >= '5', len(bytes.TrimRight(fraction, "0")) == 0
+}
+
+// scaled returns the magnitude times 10^scale, rounded half away from zero.
+func (n number) scaled(scale int) (magnitude wide, exact, fits bool) {
+	whole, zeros, roundUp, exact := n.split(scale)
+	const maxDigits = 78
+	if len(whole)+zeros > maxDigits {
+		return magnitude, exact, false
+	}
+	fits = true
+	for len(whole) > 0 {
+		var group uint64
+		size := min(len(whole), 19)
+		for _, c := range whole[:size] {
+			group = 10*group + uint64(c-'0')
+		}
+		fits = magnitude.mulAdd(powersOfTen[size], group) && fits
+		whole = whole[size:]
+	}
+	for ; zeros > 0; zeros -= 19 {
+		fits = magnitude.mulAdd(powersOfTen[min(zeros, 19)], 0) && fits
+	}
+	if roundUp {
+		fits = magnitude.mulAdd(1, 1) && fits
+	}
+	return magnitude, exact, fits
+}
+
+// wide is an unsigned 256-bit integer, lowest word first.
+type wide [4]uint64
+
+// mulAdd sets w to w*factor + addend, and reports whether that fits.
+func (w *wide) mulAdd(factor, addend uint64) bool {
+	for i, word := range w {
+		high, low := bits.Mul64(word, factor)
+		var carry uint64
+		w[i], carry = bits.Add64(low, addend, 0)
+		addend = high + carry
+	}
+	return addend == 0
+}
+
+func (w *wide) exceeds(limit *wide) bool {
+	for i := len(w) - 1; i >= 0; i-- {
+		if w[i] != limit[i] {
+			return w[i] > limit[i]
+		}
+	}
+	return false
+}
+
+// put stores the magnitude with its sign, in two's complement.
+func (w *wide) put(dst []byte, negative bool) {
+	var all [32]byte
+	var borrow uint64
+	for i, word := range w {
+		if negative {
+			word, borrow = bits.Sub64(0, word, borrow)
+		}
+		binary.LittleEndian.PutUint64(all[8*i:], word)
+	}
+	copy(dst, all[:])
+}
+
+// lowWord returns w, or the largest word if w is larger.
+func (w *wide) lowWord() uint64 {
+	if w[1]|w[2]|w[3] != 0 {
+		return ^uint64(0)
+	}
+	return w[0]
+}
