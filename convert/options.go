@@ -17,8 +17,7 @@ const (
 	CSV Format = iota + 1
 	// TSV has backslash escapes, as ClickHouse and PostgreSQL's COPY write them.
 	TSV
-	// JSON is a series of objects. White space and commas between them, and
-	// brackets around them, are passed over.
+	// JSON is a series of objects. A message may also be one array of them.
 	JSON
 )
 
@@ -27,6 +26,11 @@ type Options struct {
 	Format Format
 	// Delimiter separates CSV or TSV fields. The default is a comma or a tab.
 	Delimiter byte
+	// BareCR says that CSV or TSV lines end in a carriage return alone, and not
+	// in a line feed with or without one.
+	BareCR bool
+	// Array passes over the brackets and commas between the objects of a JSON file.
+	Array bool
 	// Header names the fields of a CSV or TSV record. With none they are the
 	// table's unmapped columns, in order.
 	Header []string

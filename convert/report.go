@@ -18,6 +18,8 @@ type Result struct {
 	Rejects []Reject
 	// Lines counts the line ends in a chunk of text.
 	Lines int
+	// EmptyRows counts the lines that were skipped for having only separators.
+	EmptyRows int
 	// Tombstones counts the messages that were skipped for having no value.
 	Tombstones int
 	Adjusted   Adjustments

@@ -1,0 +1,189 @@
+package convert
+
+import (
+	"bytes"
+	"math/bits"
+	"slices"
+	"unicode/utf8"
+
+	"millrace/batch"
+	"millrace/convert/internal/kernel"
+	"millrace/convert/internal/scan"
+)
+
+// A grid is the vector path's view of a stretch of CSV or TSV: where each field
+// ends. It serves only if the rows are regular, with the right number of fields
+// and quotes only around them. The careful path reads any other stretch.
+type grid struct {
+	masks []scan.Masks
+	// Each of these has a mask a block.
+	ends, escapes []uint64
+	// bounds has the place before the first field, then the place after each.
+	bounds, escapeAt []uint32
+	// rowEnds counts the line ends outside quotes.
+	rowEnds               int
+	hasEscape, hasWrapped bool
+}
+
+// The order of the masks of a block.
+const (
+	delimiterMask = iota
+	lineEndMask
+	specialMask // a quote in CSV, a backslash in TSV
+	returnMask
+)
+
+// findCSV sets ends and escapes, and reports whether each quote opens a field,
+// closes one or is doubled. If so, a byte is inside quotes when an odd number precede it.
+func (g *grid) findCSV() bool {
+	var inside, closed, misplaced, escapes, wrapped uint64
+	ended, rowEnds := uint64(1), 0 // the first field starts as if after another
+	ends, escapeMasks := g.ends[:len(g.masks)], g.escapes[:len(g.masks)]
+	var returned uint64
+	for i := range g.masks {
+		m := &g.masks[i]
+		inside = prefixXOR(m[specialMask]) ^ uint64(int64(inside)>>63)
+		opening, closing := m[specialMask]&inside, m[specialMask]&^inside
+		separators := (m[delimiterMask] | m[lineEndMask]) &^ inside
+		afterClosing := closing<<1 | closed
+		returns := afterClosing & m[returnMask] &^ separators
+		misplaced |= opening&^(separators<<1|ended|afterClosing) |
+			afterClosing&^(separators|opening|returns) |
+			(returns<<1|returned)&^m[lineEndMask]
+		ends[i], escapeMasks[i] = separators, opening&afterClosing
+		escapes |= opening & afterClosing
+		wrapped |= m[lineEndMask] & inside
+		rowEnds += bits.OnesCount64(m[lineEndMask] &^ inside)
+		ended, closed, returned = separators>>63, closing>>63, returns>>63
+	}
+	g.rowEnds, g.hasEscape, g.hasWrapped = rowEnds, escapes != 0, wrapped != 0
+	return misplaced == 0
+}
+
+// prefixXOR sets each bit to the parity of the bits up to it.
+func prefixXOR(mask uint64) uint64 {
+	mask ^= mask << 1
+	mask ^= mask << 2
+	mask ^= mask << 4
+	mask ^= mask << 8
+	mask ^= mask << 16
+	return mask ^ mask<<32
+}
+
+// findTSV sets ends and escapes, and reports whether no separator follows a backslash.
+func (g *grid) findTSV() bool {
+	var slashed, misplaced, escapes uint64
+	g.rowEnds = 0
+	for i := range g.masks {
+		m := &g.masks[i]
+		g.ends[i], g.escapes[i] = m[delimiterMask]|m[lineEndMask], m[specialMask]
+		misplaced |= (m[specialMask]<<1 | slashed) & g.ends[i]
+		escapes |= m[specialMask]
+		g.rowEnds += bits.OnesCount64(m[lineEndMask])
+		slashed = m[specialMask] >> 63
+	}
+	g.hasEscape, g.hasWrapped = escapes != 0, false
+	return misplaced == 0
+}
+
+// find fills the grid from data[start:], and reports whether its quotes are regular.
+func (g *grid) find(data []byte, start int, s separators) bool {
+	special := byte('"')
+	if s.kernel == kernel.TSV {
+		special = '\\'
+	}
+	g.masks = scan.Classify(g.masks[:0], data[start:], [4]byte{s.delimiter, s.lineEnd, special, '\r'})
+	blocks := len(g.masks)
+	g.ends, g.escapes = slices.Grow(g.ends[:0], blocks)[:blocks], slices.Grow(g.escapes[:0], blocks)[:blocks]
+	if s.kernel == kernel.TSV && !g.findTSV() || s.kernel == kernel.CSV && !g.findCSV() {
+		return false
+	}
+	g.bounds = scan.Positions(append(g.bounds[:0], uint32(start)-1), g.ends, uint32(start))
+	return true
+}
+
+// regularRows converts the whole rows of data[start:] if they are regular. It
+// returns where they end, which is start if they are not, and their line ends.
+func (d *delimited) regularRows(data []byte, start int, firstLine uint32) (end int, lines uint32) {
+	// A stretch that stops just after a quote would seem to have one misplaced.
+	data = data[:start+bytes.LastIndexByte(data[start:], d.lineEnd)+1]
+	width := len(d.plan.fields)
+	if !d.find(data, start, d.separators) || d.rowEnds == 0 || d.rowEnds*width >= len(d.bounds) {
+		return start, 0
+	}
+	rows := d.rowEnds
+	end = int(d.bounds[rows*width]) + 1
+	if !utf8.Valid(data[start:end]) {
+		return start, 0
+	}
+	block := d.Result.Block
+	known := block.Rows()
+	block.Origins = slices.Grow(block.Origins, rows)
+	origins := block.Origins[known : known+rows]
+	for row := range origins {
+		first, last := d.bounds[row*width]+1, d.bounds[(row+1)*width]
+		wrapped := uint32(0)
+		if d.hasWrapped {
+			wrapped = uint32(bytes.Count(data[first:last], []byte{d.lineEnd}))
+		}
+		if data[last] != d.lineEnd {
+			return start, 0
+		}
+		if last > first && data[last-1] == '\r' {
+			last--
+		}
+		if c := data[first]; (c <= ' ' || c == d.delimiter) && !d.blankIsRow && d.isEmptyRow(data[first:last]) {
+			return start, 0
+		}
+		origins[row] = batch.Origin{Record: firstLine + lines, Start: first, End: last}
+		lines += 1 + wrapped
+	}
+	block.Origins = block.Origins[:known+rows]
+	d.setCells(data, origins)
+	d.rows = rows
+	d.flush()
+	return end, lines
+}
+
+func (d *delimited) setCells(data []byte, origins []batch.Origin) {
+	fields, rows := d.plan.fields, len(origins)
+	d.makeRoom(rows)
+	// In TSV a quote is a character, and no cell starts with a byte above 255.
+	quote := uint32('"')
+	if d.dialect == kernel.TSV {
+		quote = 256
+	}
+	for place, field := range fields {
+		if field == nil {
+			continue
+		}
+		cells := d.cells[field.number][:rows]
+		if place < len(fields)-1 {
+			kernel.Gather(cells, data, d.bounds[place:], len(fields), quote)
+			continue
+		}
+		for row, origin := range origins { // whose end leaves out a carriage return
+			start := d.bounds[row*len(fields)+place] + 1
+			cells[row] = kernel.Unquote(start, origin.End, uint32(data[start]) == quote)
+		}
+	}
+	if d.hasEscape {
+		d.markEscapes(rows)
+	}
+}
+
+func (d *delimited) markEscapes(rows int) {
+	fields := d.plan.fields
+	d.escapeAt = scan.Positions(d.escapeAt[:0], d.escapes, d.bounds[0]+1)
+	row, place, bounds := 0, 0, d.bounds[1:rows*len(fields)+1]
+	for _, at := range d.escapeAt {
+		for len(bounds) > 0 && bounds[0] < at {
+			if bounds, place = bounds[1:], place+1; place == len(fields) {
+				row, place = row+1, 0
+			}
+		}
+		if len(bounds) > 0 && fields[place] != nil {
+			d.cells[fields[place].number][row].Size |= kernel.Escaped
+		}
+	}
+}
