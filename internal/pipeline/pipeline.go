@@ -75,12 +75,13 @@ func (p *Pipeline[J]) Run(ctx context.Context) error {
 	go p.decodeAll(reading, line)
 
 	sealed := make(chan group[J])
-	writeErrors := make([]error, p.Writers)
+	writeErrors := make(chan error, p.Writers)
 	var writers sync.WaitGroup
-	for i := range p.Writers {
+	for range p.Writers {
 		writers.Go(func() {
-			if writeErrors[i] = p.writeAll(ctx, sealed); writeErrors[i] != nil {
-				stop(writeErrors[i])
+			if err := p.writeAll(ctx, sealed); err != nil {
+				writeErrors <- err
+				stop(err)
 			}
 		})
 	}
@@ -88,9 +89,9 @@ func (p *Pipeline[J]) Run(ctx context.Context) error {
 	err := p.sealAll(reading, line, sealed)
 	close(sealed)
 	writers.Wait()
-	if errors.Join(writeErrors...) != nil {
+	if len(writeErrors) > 0 {
 		// A failed write says more about what is stored than a later bad row.
-		err = context.Cause(reading)
+		err = <-writeErrors
 	}
 	stop(err)
 	for s := range line {
