@@ -54,6 +54,10 @@ func newParser(t *batch.Type, spellings *Spellings) parser {
 		return NewClock(t, spellings)
 	case batch.Time:
 		return timeOfDay{t}
+	case batch.Interval:
+		return interval{t}
+	case batch.Inet:
+		return inet{t}
 	case batch.UUID:
 		return uuid{}
 	case batch.IPv4:
