@@ -37,7 +37,7 @@ func (k *composite) open(in Input, cells []Cell, notes []Note) (Input, []Note) {
 		k.cells[i] = k.cells[i][:0]
 	}
 	bracketed := func(c Cell) bool {
-		return c.Size-2 < MaxSize && (in.Data[c.Start] == '[' || in.Data[c.Start] == '{')
+		return c.Size >= 2 && c.Size <= MaxSize && (in.Data[c.Start] == '[' || in.Data[c.Start] == '{')
 	}
 	k.texts = append(k.texts[:0], cells...)
 	if in.Dialect == JSON && !slices.ContainsFunc(cells, func(c Cell) bool { return !bracketed(c) && c.Size&(Null|Absent) == 0 }) {
