@@ -73,11 +73,24 @@ func parseConfig(url string) (*pgconn.Config, error) {
 	if config.ConnectTimeout == 0 {
 		config.ConnectTimeout = defaultConnectTimeout
 	}
-	config.BuildContextWatcherHandler = func(conn *pgconn.PgConn) ctxwatch.Handler {
-		return &pgconn.CancelRequestContextWatcherHandler{Conn: conn, DeadlineDelay: cleanupTimeout}
-	}
+	config.BuildContextWatcherHandler = func(conn *pgconn.PgConn) ctxwatch.Handler { return canceller{conn} }
 	return config, nil
 }
+
+// A canceller stops the running statement when its context ends. Unlike pgconn's
+// own, it waits for the request to be answered: hanging up on it early crashes
+// PgBouncer 1.18.
+type canceller struct{ conn *pgconn.PgConn }
+
+func (c canceller) HandleCancel(context.Context) {
+	ctx, cancel := context.WithTimeout(context.Background(), cleanupTimeout)
+	defer cancel()
+	// If either fails, the other still ends the call.
+	_ = c.conn.Conn().SetDeadline(time.Now().Add(cleanupTimeout))
+	_ = c.conn.CancelRequest(ctx)
+}
+
+func (c canceller) HandleUnwatchAfterCancel() { _ = c.conn.Conn().SetDeadline(time.Time{}) }
 
 // Close closes the idle connections, and the others as their calls return.
 func (db *Database) Close() error {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -37,7 +38,9 @@ func classify(ctx context.Context, err error) *sink.Error {
 	if _, connecting := errors.AsType[*pgconn.ConnectError](err); connecting && !mayConnectLater(err) {
 		cause = sink.Invalid
 	}
-	return &sink.Error{Cause: cause, Err: &wordedError{"PostgreSQL: " + oneLine(err.Error()), err}}
+	// There is a line for each attempt, and sslmode=prefer makes two at each host.
+	attempts := slices.Compact(strings.Split(err.Error(), "\n\t"))
+	return &sink.Error{Cause: cause, Err: &wordedError{"PostgreSQL: " + oneLine(strings.Join(attempts, " ")), err}}
 }
 
 // mayConnectLater tells an outage from a fault such as a certificate that does
@@ -115,7 +118,7 @@ func poolerCause(message string) sink.Cause {
 	switch {
 	case strings.Contains(message, "authentication failed"), strings.Contains(message, "no such user"):
 		return sink.Denied
-	case strings.Contains(message, "no such database"):
+	case strings.Contains(message, "no such database"), strings.HasSuffix(message, "does not exist"):
 		return sink.Missing
 	case strings.Contains(message, "unsupported startup parameter"):
 		return sink.Invalid
