@@ -1,0 +1,98 @@
+package sink
+
+import (
+	"context"
+	"errors"
+	"fmt"
+)
+
+// LedgerTable is the name of the ledger, which lies beside the tables that it serves.
+const LedgerTable = "_millrace_ledger"
+
+// LedgerVersion is stored with each entry. It changes when older programs would misread one.
+const LedgerVersion = 1
+
+// CheckLedgerVersion refuses an entry that a newer program wrote.
+func CheckLedgerVersion(version int64) error {
+	if version > LedgerVersion {
+		return fmt.Errorf("%s has format version %d, and this program knows only version %d; upgrade it",
+			LedgerTable, version, LedgerVersion)
+	}
+	return nil
+}
+
+// An Entry records the part of one file that is in one batch.
+type Entry struct {
+	// Path and Generation identify one load of a file. Name is the path as it was typed.
+	Path, Name string
+	Generation int64
+	// Start and End bound the part, in a unit that the file's format chooses.
+	Start, End int64
+	// Pieces lets the loader cut and check the part again. The ledger only keeps it.
+	Pieces string
+	// Last says that the file ended at End.
+	Last bool
+	// Line counts the lines before the part, and Lines those in it.
+	Line, Lines    int64
+	Rows, Rejected int64
+
+	// Token names the batch, of whose Parts entries this is number Part.
+	Token       string
+	Part, Parts int64
+
+	// The rest is used only by an IntentLedger.
+	State EntryState
+	// Written is Deduplication.Parts at some time before the insert.
+	Written int64
+	// Age is the seconds since the entry was claimed, by the server's clock.
+	Age int64
+}
+
+// An EntryState says what became of an entry's batch. A higher state overrides a lower.
+type EntryState uint8
+
+// The states.
+const (
+	Claimed   EntryState = iota + 1 // it may or may not be stored
+	Withdrawn                       // none of it is stored
+	Stored
+)
+
+// ErrContested says that another batch has taken the same part of a file.
+var ErrContested = errors.New("another process is loading the same file into this table; run the command again once it has ended")
+
+// A Bookkeeper is a table that can have a ledger of the files loaded into it.
+type Bookkeeper interface {
+	// Ledger returns a TxLedger or an IntentLedger. It asks the server nothing.
+	Ledger() Ledger
+}
+
+// A Ledger records which parts of which files are in one table. It is safe for concurrent use.
+type Ledger interface {
+	// Read returns at least the entries whose Path or Name is among files, but for
+	// those withdrawn. It creates the ledger if there is none, and voids it if the
+	// table has been emptied. It fails as Denied if the ledger cannot be kept.
+	Read(ctx context.Context, files []string) ([]Entry, error)
+}
+
+// A TxLedger commits entries with their rows.
+type TxLedger interface {
+	Ledger
+	// Record adds one batch's entries to tx. If an earlier attempt has committed
+	// them, it says so and adds nothing. It can fail with ErrContested.
+	Record(ctx context.Context, tx Tx, entries []Entry) (committed bool, err error)
+}
+
+// An IntentLedger takes entries before their batch is inserted, and is told the outcome after.
+// Both calls are safe to repeat.
+type IntentLedger interface {
+	Ledger
+	// Claim writes one batch's entries as Claimed. It can fail with ErrContested.
+	Claim(ctx context.Context, entries []Entry) error
+	Settle(ctx context.Context, entries []Entry, state EntryState) error
+}
+
+// A Blocker is a Tx that can tell whether another transaction is waiting for its locks.
+type Blocker interface {
+	Blocking(ctx context.Context) (bool, error)
+}

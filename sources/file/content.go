@@ -1,0 +1,186 @@
+package file
+
+import (
+	"bufio"
+	"bytes"
+	"compress/bzip2"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zstd"
+	"github.com/pierrec/lz4/v4"
+	"github.com/ulikunitz/xz"
+)
+
+// headSize is enough for the mark at the start of any format.
+const headSize = 64
+
+// Content is an open source with any compression undone.
+type Content struct {
+	// Name is the source's name less any suffix such as .gz.
+	Name string
+	// Head is the first few bytes. Stream yields them too.
+	Head []byte
+	// Stream yields all the bytes in order.
+	Stream io.Reader
+	// At reads the same Size bytes in any order, and is safe for concurrent use.
+	// It is nil for a pipe, compressed input, or a server that cannot send ranges.
+	At   io.ReaderAt
+	Size int64
+	// File is set if At reads a local file, which can then be mapped.
+	File *os.File
+
+	stored   stored
+	decoder  io.Closer
+	consumed atomic.Int64
+}
+
+// Open opens the source. Reads end when ctx does.
+func (s *Source) Open(ctx context.Context) (*Content, error) {
+	raw, err := s.open(ctx)
+	if err != nil {
+		return nil, err
+	}
+	c := &Content{Name: s.Name, Size: raw.size, File: raw.file, stored: raw}
+	if raw.at != nil {
+		c.At = counter{c}
+	}
+	if err = c.peek(counter{c}); err == nil {
+		err = c.decompress()
+	}
+	if err != nil {
+		c.Close()
+		return nil, err
+	}
+	return c, nil
+}
+
+// Consumed returns how many stored bytes have been read.
+func (c *Content) Consumed() int64 { return c.consumed.Load() }
+
+// Close closes the source.
+func (c *Content) Close() {
+	if c.decoder != nil {
+		_ = c.decoder.Close() // reading has reported whatever matters
+	}
+	_ = c.stored.Close()
+}
+
+func (c *Content) peek(r io.Reader) error {
+	c.Head = make([]byte, headSize)
+	n, err := Fill(r, c.Head)
+	c.Head = c.Head[:n]
+	c.Stream = io.MultiReader(bytes.NewReader(c.Head), r)
+	return err
+}
+
+// Fill reads until buffer is full or r ends. Unlike io.ReadFull, it does not
+// let a truncated archive pass for the end of the input.
+func Fill(r io.Reader, buffer []byte) (n int, err error) {
+	for n < len(buffer) && err == nil {
+		var more int
+		more, err = r.Read(buffer[n:])
+		n += more
+	}
+	if err == io.EOF { //nolint:errorlint // Only a bare EOF is a clean end.
+		err = nil
+	}
+	return n, err
+}
+
+type counter struct{ *Content }
+
+func (c counter) Read(p []byte) (int, error) {
+	n, err := c.stored.Read(p)
+	c.consumed.Add(int64(n))
+	return n, err
+}
+
+func (c counter) ReadAt(p []byte, offset int64) (int, error) {
+	n, err := c.stored.at.ReadAt(p, offset)
+	c.consumed.Add(int64(n))
+	return n, err
+}
+
+var compressedSuffixes = []string{".gz", ".gzip", ".zst", ".zstd", ".lz4", ".bz2", ".xz"}
+
+// decompress goes by the content, because downloads often keep a suffix that is no longer true.
+func (c *Content) decompress() error {
+	if suffix := path.Ext(c.Name); slices.Contains(compressedSuffixes, strings.ToLower(suffix)) {
+		c.Name = strings.TrimSuffix(c.Name, suffix)
+	}
+	method := compression(string(c.Head))
+	if method == "" {
+		return nil
+	}
+	c.At, c.File, c.Size = nil, nil, -1
+	plain, err := c.newDecoder(method, bufio.NewReaderSize(c.Stream, 64<<10))
+	if err != nil {
+		return damaged(method, err)
+	}
+	return c.peek(decompressed{plain, method})
+}
+
+func compression(head string) string {
+	switch {
+	case strings.HasPrefix(head, "\x1f\x8b"):
+		return "gzip"
+	case strings.HasPrefix(head, "\x28\xb5\x2f\xfd"), strings.HasPrefix(head, "\x50\x2a\x4d\x18"):
+		return "zstd"
+	case strings.HasPrefix(head, "\x04\x22\x4d\x18"):
+		return "lz4"
+	case strings.HasPrefix(head, "\xfd7zXZ\x00"):
+		return "xz"
+	case len(head) >= 10 && head[:3] == "BZh" && (head[4:10] == "1AY&SY" || head[4:10] == "\x17rE8P\x90"):
+		return "bzip2"
+	}
+	return ""
+}
+
+func (c *Content) newDecoder(method string, r io.Reader) (io.Reader, error) {
+	switch method {
+	case "gzip":
+		return gzip.NewReader(r)
+	case "lz4":
+		return lz4.NewReader(r), nil
+	case "xz":
+		return xz.NewReader(r)
+	case "bzip2":
+		return bzip2.NewReader(r), nil
+	}
+	decoder, err := zstd.NewReader(r)
+	if err != nil {
+		return nil, err
+	}
+	c.decoder = decoder.IOReadCloser()
+	return decoder, nil
+}
+
+// decompressed names the method in a decoder's errors.
+type decompressed struct {
+	io.Reader
+	method string
+}
+
+func (d decompressed) Read(p []byte) (int, error) {
+	n, err := d.Reader.Read(p)
+	if err != nil && err != io.EOF { //nolint:errorlint // Only a bare EOF is a clean end.
+		err = damaged(d.method, err)
+	}
+	return n, err
+}
+
+func damaged(method string, err error) error {
+	if errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF) {
+		return fmt.Errorf("the %s data is cut short; fetch or write the file again", method)
+	}
+	return fmt.Errorf("cannot read the %s data: %w", method, err)
+}
