@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 )
 
 // LedgerTable is the name of the ledger, which lies beside the tables that it serves.
@@ -11,15 +12,6 @@ const LedgerTable = "_millrace_ledger"
 
 // LedgerVersion is stored with each entry. It changes when older programs would misread one.
 const LedgerVersion = 1
-
-// CheckLedgerVersion refuses an entry that a newer program wrote.
-func CheckLedgerVersion(version int64) error {
-	if version > LedgerVersion {
-		return fmt.Errorf("%s has format version %d, and this program knows only version %d; upgrade it",
-			LedgerTable, version, LedgerVersion)
-	}
-	return nil
-}
 
 // An Entry records the part of one file that is in one batch.
 type Entry struct {
@@ -46,6 +38,47 @@ type Entry struct {
 	Written int64
 	// Age is the seconds since the entry was claimed, by the server's clock.
 	Age int64
+}
+
+// EntryColumns names the columns that every ledger has, in the order of Entry.Values.
+// The first EntryTexts are text and the rest are 64-bit integers.
+var EntryColumns = []string{
+	"path", "name", "pieces", "token", "format_version", "is_last",
+	"generation", "range_start", "range_end", "lines_before", "line_count", "row_count", "rejected_count", "part", "parts",
+}
+
+// EntryTexts counts the text columns.
+const EntryTexts = 4
+
+func (e *Entry) numbers() []*int64 {
+	return []*int64{&e.Generation, &e.Start, &e.End, &e.Line, &e.Lines, &e.Rows, &e.Rejected, &e.Part, &e.Parts}
+}
+
+// Values returns the entry's columns.
+func (e *Entry) Values() (texts []string, numbers []int64) {
+	numbers = []int64{LedgerVersion, 0}
+	if e.Last {
+		numbers[1] = 1
+	}
+	for _, number := range e.numbers() {
+		numbers = append(numbers, *number)
+	}
+	return []string{e.Path, e.Name, e.Pieces, e.Token}, numbers
+}
+
+// ParseEntry reads a row that starts with EntryColumns. It refuses one that a newer program wrote.
+func ParseEntry(row []string) (e Entry, err error) {
+	if version := row[EntryTexts]; version != strconv.Itoa(LedgerVersion) {
+		return e, fmt.Errorf("%s has format version %s, and this program knows only version %d; upgrade it",
+			LedgerTable, version, LedgerVersion)
+	}
+	e = Entry{Path: row[0], Name: row[1], Pieces: row[2], Token: row[3], Last: row[EntryTexts+1] == "1", State: Stored}
+	for i, number := range e.numbers() {
+		if *number, err = strconv.ParseInt(row[EntryTexts+2+i], 10, 64); err != nil {
+			return e, fmt.Errorf("%s is damaged: %w", LedgerTable, err)
+		}
+	}
+	return e, nil
 }
 
 // An EntryState says what became of an entry's batch. A higher state overrides a lower.

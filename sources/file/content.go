@@ -66,6 +66,9 @@ func (s *Source) Open(ctx context.Context) (*Content, error) {
 // Consumed returns how many stored bytes have been read.
 func (c *Content) Consumed() int64 { return c.consumed.Load() }
 
+// StoredSize returns how many there are in all, or -1.
+func (c *Content) StoredSize() int64 { return c.stored.size }
+
 // Close closes the source.
 func (c *Content) Close() {
 	if c.decoder != nil {

@@ -15,7 +15,9 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/bmatcuk/doublestar/v4"
 )
@@ -161,7 +163,7 @@ func local(here, name string, info fs.FileInfo) Source {
 	if !filepath.IsAbs(name) {
 		path = filepath.Join(here, name)
 	}
-	return Source{Name: name, Path: path, Size: info.Size(), open: func(context.Context) (stored, error) {
+	return Source{Name: printable(name), Path: printable(path), Size: info.Size(), open: func(context.Context) (stored, error) {
 		f, err := os.Open(name)
 		if err != nil {
 			return stored{}, errors.Unwrap(err)
@@ -172,6 +174,15 @@ func local(here, name string, info fs.FileInfo) Source {
 		}
 		return stored{ReadCloser: f, at: f, size: info.Size(), file: f}, nil
 	}}
+}
+
+// printable escapes a name that is not UTF-8, which a database may not take as text.
+func printable(name string) string {
+	if utf8.ValidString(name) {
+		return name
+	}
+	quoted := strconv.Quote(name)
+	return quoted[1 : len(quoted)-1]
 }
 
 func isPattern(name string) bool { return strings.ContainsAny(name, "*?[{") }

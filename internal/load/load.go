@@ -1,0 +1,202 @@
+// Package load runs one bulkload: it reads files through the pipeline into a
+// table, and keeps the ledger that makes running it again safe.
+//
+// Three rules give each row once. A batch is stored only after all input before
+// it has converted. Its ledger entries commit with it, or else are claimed before
+// it and settled after. And what the ledger records is hashed again before it is passed over.
+//
+// A chunk of text lives in its worker's buffer, and is gone once it is decoded.
+package load
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/zeebo/xxh3"
+	"golang.org/x/text/encoding"
+
+	"millrace/batch"
+	"millrace/convert"
+	"millrace/internal/pipeline"
+	"millrace/sink"
+	"millrace/sources/file"
+)
+
+// Options describes a load.
+type Options struct {
+	Sources  []file.Source
+	Shard    Shard
+	Database sink.Database
+	Table    string
+	Write    sink.TableOptions
+
+	// Format names the input's format, unless it is to be worked out.
+	Format string
+	// Convert has what the user said of the input. The rest is worked out for each file.
+	Convert convert.Options
+	// Only, if set, names the columns to fill.
+	Only []string
+	// Encoding is nil for UTF-8.
+	Encoding encoding.Encoding
+
+	// MaxErrors is the number of bad rows allowed, or negative for any number.
+	MaxErrors   int64
+	RejectsFile string
+
+	DryRun, Force, Atomic bool
+	Replace               sink.Replacement
+	// AssumeStored and AssumeMissing name batches in doubt that the user has looked into.
+	AssumeStored, AssumeMissing []string
+
+	Tuning Tuning
+	// Stop, once closed, ends the load with what has been read.
+	Stop <-chan struct{}
+	// Note tells the user something, from any goroutine.
+	Note     func(message string)
+	Progress *Progress
+}
+
+// A Shard is one worker's share of the sources. The zero value is all of them.
+type Shard struct{ Index, Count uint64 }
+
+// of goes by the name alone, so that workers agree even if a file appears between their starts.
+func (s Shard) of(sources []file.Source) []file.Source {
+	return slices.DeleteFunc(slices.Clone(sources), func(source file.Source) bool {
+		return s.Count > 0 && xxh3.HashString(source.Name)%s.Count != s.Index
+	})
+}
+
+// ErrStopped ends a load that was asked to stop before it had read everything.
+var ErrStopped = errors.New("interrupted")
+
+// A store is one way of getting batches into the table.
+type store interface {
+	// write is called from several goroutines, for batches numbered from 0.
+	write(ctx context.Context, in *insert) error
+}
+
+type loader struct {
+	Options
+	table   sink.Table
+	schema  *batch.Schema
+	ledger  sink.Ledger // nil if none is kept
+	history history
+	plans   plans
+	rejects rejects
+
+	mu      sync.Mutex
+	summary Summary
+	// unrecorded has what is stored, or may be, with no ledger to remember it.
+	unrecorded     []sink.Entry
+	publishInDoubt bool
+	fileNotes      int
+}
+
+// Run loads the sources. The summary counts what was stored, even after an error.
+func Run(ctx context.Context, options Options) (Summary, error) {
+	l := &loader{Options: options}
+	_, transactions := l.Database.(sink.Transactor)
+	l.Tuning = l.Tuning.withDefaults(transactions)
+	l.Sources = l.Shard.of(l.Sources)
+	l.summary.Files = len(l.Sources)
+	l.Progress.start(l.Sources)
+
+	if err := l.prepare(ctx); err != nil {
+		return l.summary, err
+	}
+	err := l.load(ctx)
+	if err = errors.Join(err, l.rejects.close()); err != nil && !l.DryRun {
+		l.summary.Outcome = l.outcome()
+	}
+	return l.summary, err
+}
+
+func (l *loader) prepare(ctx context.Context) (err error) {
+	if l.table, err = l.Database.Table(ctx, l.Table, l.Write); err != nil {
+		return err
+	}
+	l.schema = l.table.Schema()
+	if err := l.checkOnly(); err != nil {
+		return err
+	}
+	if err := l.readLedger(ctx); err != nil {
+		return err
+	}
+	return l.rejects.open(l.RejectsFile, l.Sources)
+}
+
+func (l *loader) load(ctx context.Context) error {
+	database, transactions := l.Database.(sink.Transactor)
+	if l.DryRun {
+		return l.pump(ctx, discard{l})
+	}
+	var intents *intentStore
+	if !transactions {
+		var err error
+		if intents, err = l.newIntentStore(ctx); err != nil {
+			return err
+		}
+		if err := intents.settleDoubts(ctx); err != nil {
+			return err
+		}
+	}
+	switch {
+	case l.Atomic:
+		return l.loadAtomically(ctx)
+	case transactions:
+		return l.pump(ctx, l.newTxStore(database))
+	}
+	return l.pump(ctx, intents)
+}
+
+// pump runs the pipeline from the sources to a store.
+func (l *loader) pump(ctx context.Context, to store) error {
+	r := l.newReader(ctx)
+	defer r.close()
+	workers := make([]worker, l.Tuning.Workers)
+	p := pipeline.Pipeline[*job]{
+		Read:   func(ctx context.Context, i int) (*job, error) { return r.read(ctx, &workers[i]) },
+		Decode: func(i int, j *job) { j.decode(&workers[i]) },
+		Accept: l.accept,
+		// A batch in doubt is read again, which a pipe's rows would prevent.
+		Fits: func(open []*job, j *job) bool { return (open[0].file.path == "") == (j.file.path == "") },
+		Write: func(ctx context.Context, number int, jobs []*job) error {
+			return to.write(ctx, &insert{number: number, jobs: jobs, token: sink.NewToken(ctx, l.table)})
+		},
+		Workers: l.Tuning.Workers, Writers: l.Tuning.Writers,
+		MaxRows: l.Tuning.BatchRows, MaxBytes: l.Tuning.batchBytes,
+		Budget: batch.NewBudget(l.Tuning.Memory),
+	}
+	if err := p.Run(ctx); err != nil {
+		return err
+	}
+	if !r.finished {
+		return ErrStopped
+	}
+	return nil
+}
+
+// accept sees jobs in order, which is when their lines can be numbered.
+func (l *loader) accept(j *job) error {
+	f := j.file
+	j.line = f.line + j.passedLines
+	f.line = j.line + int64(j.result.Lines)
+	if j.err != nil {
+		return j.failure()
+	}
+	l.rejects.inherit(j.passedRejects)
+	return l.reject(j, j.result.Rejects)
+}
+
+func (l *loader) notef(format string, args ...any) { l.Note(fmt.Sprintf(format, args...)) }
+
+// discard is the store of a dry run.
+type discard struct{ *loader }
+
+func (d discard) write(_ context.Context, in *insert) error {
+	d.count(in.tally())
+	return nil
+}

@@ -1,0 +1,107 @@
+package load
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"millrace/batch"
+	"millrace/convert"
+	"millrace/sources/file"
+)
+
+// plans keeps compiled plans, because many small files nearly always share one.
+type plans struct {
+	mu    sync.Mutex
+	byKey map[string]*convert.Plan
+}
+
+// plan returns the plan for a text file. fields returns the names in the file.
+func (l *loader) plan(options convert.Options, partitions []file.Partition, fields func() []string) (*convert.Plan, error) {
+	options = l.mapColumns(options, partitions, fields)
+	key := fmt.Sprintf("%#v", options)
+	l.plans.mu.Lock()
+	defer l.plans.mu.Unlock()
+	if plan := l.plans.byKey[key]; plan != nil {
+		return plan, nil
+	}
+	plan, err := convert.Compile(l.schema, options)
+	if err != nil {
+		return nil, err
+	}
+	if l.plans.byKey == nil || len(l.plans.byKey) == maxPlans {
+		l.plans.byKey = map[string]*convert.Plan{}
+	}
+	l.plans.byKey[key] = plan
+	return plan, nil
+}
+
+// mapColumns adds to a file's options the choice of columns, and the values of
+// its key=value folders for columns that neither the user nor the file fills.
+func (l *loader) mapColumns(options convert.Options, partitions []file.Partition, fields func() []string) convert.Options {
+	if len(partitions) == 0 && l.Only == nil {
+		return options
+	}
+	columns := map[string]convert.Source{}
+	for _, partition := range partitions {
+		name, ok := l.column(partition.Key)
+		if !ok || containsName(fields(), partition.Key) {
+			continue
+		}
+		columns[name] = convert.Source{Kind: convert.FromConstant, Text: partition.Value}
+		if partition.Null {
+			columns[name] = convert.Source{Kind: convert.FromNothing}
+		}
+	}
+	if l.Only != nil {
+		options.IgnoreExtra = true
+		for _, field := range l.schema.Fields {
+			if !containsName(l.Only, field.Name) {
+				columns[field.Name] = convert.Source{Kind: convert.FromNothing}
+			}
+		}
+	}
+	maps.Copy(columns, options.Columns)
+	options.Columns = columns
+	return options
+}
+
+func (l *loader) checkOnly() error {
+	for _, name := range l.Only {
+		if _, ok := l.column(name); !ok {
+			return fmt.Errorf("--columns names %q, which the table lacks", name)
+		}
+	}
+	return nil
+}
+
+// column returns the table's spelling of a column's name.
+func (l *loader) column(name string) (string, bool) {
+	i := slices.IndexFunc(l.schema.Fields, func(f batch.Field) bool { return f.Name == name })
+	if i < 0 {
+		i = slices.IndexFunc(l.schema.Fields, func(f batch.Field) bool { return strings.EqualFold(f.Name, name) })
+	}
+	if i < 0 {
+		return "", false
+	}
+	return l.schema.Fields[i].Name, true
+}
+
+func containsName(names []string, name string) bool {
+	return slices.ContainsFunc(names, func(other string) bool { return strings.EqualFold(other, name) })
+}
+
+// fieldNames returns the header, or the keys of the first JSON object.
+func fieldNames(options convert.Options, records []byte) []string {
+	if options.Format != convert.JSON {
+		return options.Header
+	}
+	var object map[string]json.RawMessage
+	// A record that cannot be read is reported when it is loaded.
+	_ = json.NewDecoder(bytes.NewReader(bytes.TrimLeft(records, "[ \t\r\n"))).Decode(&object)
+	return slices.Collect(maps.Keys(object))
+}

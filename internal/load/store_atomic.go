@@ -1,0 +1,67 @@
+package load
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+
+	"millrace/batch"
+	"millrace/sink"
+)
+
+// atomicToken starts the token of a load that is published at once, which no table drops as a repeat.
+const atomicToken = "ALL"
+
+// An atomicStore gathers all batches in a stage, which is published only at the end.
+type atomicStore struct {
+	*loader
+	stage   sink.Stage
+	entries []sink.Entry
+	total   Counts
+}
+
+func (l *loader) loadAtomically(ctx context.Context) error {
+	table, ok := l.table.(sink.Stager)
+	if !ok {
+		return errors.New("this database cannot load all or nothing")
+	}
+	stage, err := table.Stage(ctx, l.runName(), l.Replace, l.ledger)
+	if err != nil {
+		return err
+	}
+	defer stage.Close()
+	l.Tuning.Writers = 1
+	s := &atomicStore{loader: l, stage: stage}
+	if err := l.pump(ctx, s); err != nil {
+		return err
+	}
+	token := atomicToken + rand.Text()
+	for i := range s.entries {
+		s.entries[i].Token, s.entries[i].Part, s.entries[i].Parts = token, int64(i), int64(len(s.entries))
+	}
+	if err := stage.Publish(ctx, s.entries); err != nil {
+		l.publishInDoubt = sink.InDoubt(err)
+		return err
+	}
+	l.summary.Counts.add(s.total)
+	return nil
+}
+
+func (s *atomicStore) write(ctx context.Context, in *insert) error {
+	err := s.sifting(ctx, in, s.stage, func(b *batch.Batch) error {
+		if len(b.Blocks) == 0 {
+			return nil
+		}
+		return s.stage.Insert(ctx, b)
+	})
+	if err != nil {
+		return err
+	}
+	if in.recorded() {
+		s.entries = append(s.entries, in.entries()...)
+	}
+	counts := in.tally()
+	s.total.add(counts)
+	s.Progress.rows.Add(counts.RowsLoaded)
+	return nil
+}

@@ -1,0 +1,184 @@
+package load
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"sync"
+
+	"github.com/dustin/go-humanize"
+	"github.com/zeebo/xxh3"
+
+	"millrace/batch"
+	"millrace/convert"
+	"millrace/sources/file"
+)
+
+var (
+	errEndlessRecord = recordError{fmt.Errorf("the record is longer than %s; look for a quote or bracket that is never closed",
+		humanize.IBytes(convert.MaxRecord))}
+	errGrewMidRecord = recordError{errors.New("an earlier run stored this line before it was complete; " +
+		"delete that row, put a line end where the file then ended, and give the rest its own row")}
+)
+
+// A textInput is CSV, TSV or JSON. Its positions count bytes of UTF-8, header included.
+type textInput struct {
+	reader     io.Reader
+	plan       *convert.Plan
+	layout     *layout
+	chunkBytes int
+	keepChunks bool
+
+	position int64
+	// ahead has the bytes after position that have been read.
+	ahead *[]byte
+	// headerBytes and headerLines are what the next piece must pass over.
+	headerBytes, headerLines int
+	midLine                  bool // the last piece did not end its line
+}
+
+var aheadBuffers = sync.Pool{New: func() any { return new([]byte) }}
+
+func (l *loader) openText(_ context.Context, source *file.Source, content *file.Content) (input, error) {
+	t := &textInput{
+		reader: content.Text(l.Encoding), chunkBytes: l.Tuning.ChunkBytes, keepChunks: l.RejectsFile != "",
+		ahead: aheadBuffers.Get().(*[]byte),
+	}
+	sample := slices.Grow((*t.ahead)[:0], sampleBytes)[:sampleBytes]
+	n, err := file.Fill(t.reader, sample)
+	if err != nil {
+		return nil, err
+	}
+	sample = sample[:n]
+	*t.ahead = sample
+	if n == 0 {
+		return t, nil
+	}
+	found, err := l.detect(content.Name, sample)
+	if err != nil {
+		return nil, err
+	}
+	t.headerBytes, t.headerLines = found.Start, found.Lines
+	t.layout = layoutOf(found.Options)
+	t.plan, err = l.plan(found.Options, source.Partitions(), func() []string {
+		return fieldNames(found.Options, sample[found.Start:])
+	})
+	return t, err
+}
+
+func (t *textInput) next(w *worker, b bound) (piece, error) {
+	data, end, err := t.cut(w, b)
+	switch {
+	case err != nil:
+		return nil, err
+	case end == 0:
+		t.dropAhead()
+		return nil, io.EOF
+	case t.midLine && data[0] != '\n' && data[0] != '\r':
+		return nil, errGrewMidRecord
+	}
+	*t.ahead = slices.Insert(*t.ahead, 0, data[end:]...)
+	t.position += int64(end)
+	p := &textPiece{input: t, data: data[:end], position: t.position, headerBytes: min(t.headerBytes, end)}
+	if t.headerBytes -= p.headerBytes; t.headerBytes == 0 {
+		p.headerLines, t.headerLines = t.headerLines, 0
+	}
+	t.midLine = t.layout.Format != formatNames[convert.JSON] && data[end-1] != '\n' && data[end-1] != '\r'
+	return p, nil
+}
+
+// cut reads into the worker's buffer until data[:end] is a piece.
+func (t *textInput) cut(w *worker, b bound) (data []byte, end int, err error) {
+	if cap(w.buffer) > 4*t.chunkBytes {
+		w.buffer = nil // one huge record is no reason to keep its room
+	}
+	data = w.buffer[:0]
+	for size := t.chunkBytes; ; size *= 2 {
+		left := b.end - t.position
+		bounded := b.end > 0 && (b.exact || left <= int64(size))
+		if bounded {
+			size = int(left)
+		}
+		data, err = t.fill(data, size)
+		if w.buffer = data; err != nil || bounded || len(data) < size {
+			return data, len(data), err
+		}
+		records := data[min(t.headerBytes, len(data)):]
+		if n := t.plan.Cut(records); n > 0 {
+			return data, len(data) - len(records) + n, nil
+		}
+		if len(records) > convert.MaxRecord {
+			return nil, 0, errEndlessRecord
+		}
+	}
+}
+
+// fill extends data to size bytes, or to the end of the input.
+func (t *textInput) fill(data []byte, size int) ([]byte, error) {
+	if t.ahead == nil {
+		return data, nil
+	}
+	have, ahead := len(data), *t.ahead
+	data = slices.Grow(data, size-have)[:size]
+	copied := copy(data[have:], ahead)
+	*t.ahead = append(ahead[:0], ahead[copied:]...)
+	have += copied
+	n, err := file.Fill(t.reader, data[have:])
+	return data[:have+n], err
+}
+
+// dropAhead frees the buffer at the end of the input, long before the last piece is released.
+func (t *textInput) dropAhead() {
+	if t.ahead != nil {
+		aheadBuffers.Put(t.ahead)
+		t.ahead, t.reader = nil, nil
+	}
+}
+
+func (t *textInput) place(record int64) string { return ":" + strconv.FormatInt(record+1, 10) }
+func (t *textInput) close()                    { t.dropAhead() }
+
+type textPiece struct {
+	input                    *textInput
+	data                     []byte // in the worker's buffer until decoded
+	position                 int64
+	headerBytes, headerLines int
+}
+
+func (p *textPiece) end() int64   { return p.position }
+func (p *textPiece) hash() uint64 { return xxh3.Hash(p.data) }
+func (p *textPiece) held() int    { return len(p.data) }
+func (p *textPiece) release()     {}
+
+func (p *textPiece) decode(w *worker) (convert.Result, error) {
+	records := p.data[p.headerBytes:]
+	result := w.decoder(p.input.plan).Decode(records)
+	shiftLines(&result, p.headerLines)
+	p.data = nil
+	if p.input.keepChunks {
+		p.data = bytes.Clone(records) // the server may yet refuse any row
+	}
+	return result, nil
+}
+
+func (p *textPiece) record(origin batch.Origin) ([]byte, *layout) {
+	return bytes.TrimRight(p.data[origin.Start:origin.End], "\r\n"), p.input.layout
+}
+
+// shiftLines counts lines that came before the decoded records.
+func shiftLines(result *convert.Result, lines int) {
+	if lines == 0 {
+		return
+	}
+	result.Lines += lines
+	for i := range result.Block.Origins {
+		result.Block.Origins[i].Record += uint32(lines)
+	}
+	for i := range result.Rejects {
+		result.Rejects[i].Origin.Record += uint32(lines)
+	}
+}

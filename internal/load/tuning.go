@@ -1,0 +1,76 @@
+package load
+
+import (
+	"cmp"
+	"runtime"
+	"time"
+)
+
+// The sizes that decide speed and memory.
+const (
+	// chunkBytes of text, and the columns made from them, stay in a core's cache.
+	chunkBytes = 512 << 10
+	// sampleBytes from the start of a text file settle its layout.
+	sampleBytes = 128 << 10
+
+	// ClickHouse makes a part of each insert, so it likes them large.
+	clickHouseBatchRows  = 1 << 20
+	clickHouseBatchBytes = 32 << 20
+	clickHouseWriters    = 2
+
+	// PostgreSQL parses on one core for each connection.
+	postgresBatchRows  = 1 << 20
+	postgresBatchBytes = 16 << 20
+	postgresWriters    = 3
+	maxPostgresWriters = 8
+
+	// DefaultMemory is the budget for rows between reading and storing.
+	DefaultMemory = 256 << 20
+
+	// Files are opened ahead of the reader, more of them where that means waiting for a network.
+	localOpeners  = 2
+	remoteOpeners = 8
+
+	// maxPlans bounds the plans kept for files with equal options.
+	maxPlans = 64
+	// maxDecoders bounds those that a worker keeps, each with its own working memory.
+	maxDecoders = 4
+)
+
+// The waits.
+const (
+	// retryFor is how long a passing error may last.
+	retryFor = time.Minute
+	// blockingCheck is how often a transaction that waits for its turn asks whether it is in the way.
+	blockingCheck = 100 * time.Millisecond
+	// maxTurnWait ends a wait that the server cannot see, such as one for a pooler's last connection.
+	maxTurnWait = 10 * time.Second
+	// partsRefresh is how stale the count of a table's parts may be when a batch is claimed.
+	partsRefresh = 250 * time.Millisecond
+)
+
+// Tuning overrides those sizes. A field left 0 keeps its default.
+type Tuning struct {
+	Workers, Writers      int
+	ChunkBytes            int
+	BatchRows, batchBytes int
+	Memory                int64
+}
+
+func (t Tuning) withDefaults(transactions bool) Tuning {
+	cores := runtime.GOMAXPROCS(0)
+	rows, bytes, writers := clickHouseBatchRows, clickHouseBatchBytes, clickHouseWriters
+	if transactions {
+		rows, bytes, writers = postgresBatchRows, postgresBatchBytes, min(max(postgresWriters, cores), maxPostgresWriters)
+	}
+	memory := cmp.Or(t.Memory, DefaultMemory)
+	return Tuning{
+		// Each worker holds a chunk and two blocks outside the budget.
+		Workers:    cmp.Or(t.Workers, min(cores, max(1, int(memory/(16*chunkBytes))))),
+		Writers:    cmp.Or(t.Writers, writers),
+		ChunkBytes: cmp.Or(t.ChunkBytes, chunkBytes),
+		BatchRows:  cmp.Or(t.BatchRows, rows),
+		batchBytes: bytes,
+		Memory:     memory,
+	}
+}
