@@ -159,6 +159,7 @@ func describe(s load.Summary, elapsed time.Duration, dryRun bool) string {
 	}{
 		{int64(s.FilesSkipped), fmt.Sprintf("of %s files skipped as already loaded", humanize.Comma(int64(s.Files)))},
 		{s.RowsSkipped, "rows passed over, which earlier runs stored"},
+		{s.EmptyRows, "lines with only separators skipped"},
 		{s.Rounded, "decimals rounded to their column's places"},
 		{s.Cut, "times cut to their column's precision"},
 		{s.Repeated, "local times that occur twice taken as the earlier"},

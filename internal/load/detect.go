@@ -28,6 +28,7 @@ func (l *loader) detect(name string, sample []byte) (detected, error) {
 	switch format {
 	case "json", "jsonl", "ndjson":
 		found.Options.Format = convert.JSON
+		found.Options.Array = bytes.HasPrefix(bytes.TrimSpace(sample[found.Start:]), []byte("["))
 		return found, nil
 	case "tsv":
 		found.Options.Format, header.Comma = convert.TSV, '\t'

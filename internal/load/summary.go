@@ -19,6 +19,8 @@ type Counts struct {
 	RowsRead     int64 `json:"rows_read"`
 	RowsLoaded   int64 `json:"rows_loaded"`
 	RowsRejected int64 `json:"rows_rejected"`
+	// EmptyRows had only separators, and are skipped like blank lines.
+	EmptyRows int64 `json:"empty_rows"`
 	// These count values, as convert.Result does.
 	Rounded  int64 `json:"decimals_rounded"`
 	Cut      int64 `json:"times_cut"`
@@ -30,6 +32,7 @@ func (c *Counts) add(other Counts) {
 	c.RowsRead += other.RowsRead
 	c.RowsLoaded += other.RowsLoaded
 	c.RowsRejected += other.RowsRejected
+	c.EmptyRows += other.EmptyRows
 	c.Rounded += other.Rounded
 	c.Cut += other.Cut
 	c.Repeated += other.Repeated
@@ -51,7 +54,7 @@ func (in *insert) tally() (c Counts) {
 	for _, j := range in.jobs {
 		rows, adjusted := int64(j.rows()), j.result.Adjusted
 		c.add(Counts{
-			RowsRead: rows + j.rejected(), RowsLoaded: rows, RowsRejected: j.rejected(),
+			RowsRead: rows + j.rejected(), RowsLoaded: rows, RowsRejected: j.rejected(), EmptyRows: int64(j.result.EmptyRows),
 			Rounded: adjusted.Rounded, Cut: adjusted.Cut, Repeated: adjusted.Repeated, Ignored: int64(j.result.ExtraValues),
 		})
 	}

@@ -1,0 +1,265 @@
+package native
+
+import (
+	"context"
+	"encoding/binary"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"millrace/batch"
+	"millrace/sink"
+)
+
+const (
+	// maxFilterBytes bounds the file names in a query, whose text the server limits to 256 KiB.
+	maxFilterBytes = 64 << 10
+	// claimGrace is the seconds that a live process may take from claiming a batch to starting its insert.
+	claimGrace  = 2
+	settledPoll = 200 * time.Millisecond
+)
+
+var (
+	// sharedEngine matches tables that stand for the same rows on hosts that may each give them another UUID.
+	sharedEngine = regexp.MustCompile(`^(Replicated|Shared|Distributed)`)
+	// readableEngine matches tables in which a SELECT finds the rows that were inserted.
+	readableEngine = regexp.MustCompile(`(MergeTree|Log|Memory|Distributed|Buffer)$`)
+)
+
+// A ledger is only ever appended to. An entry has a row for each state that it
+// has been in, and a row with no path starts an epoch, which voids those before it.
+type ledger struct {
+	table *Table
+	name  tableName
+
+	// Read sets the rest.
+	home   *DB
+	rows   sink.Table
+	target string // tells the table from an earlier one of its name
+	epoch  int64
+}
+
+// Ledger implements sink.Bookkeeper. The result is a sink.IntentLedger.
+func (t *Table) Ledger() sink.Ledger {
+	return &ledger{table: t, name: tableName{database: t.name.database, table: sink.LedgerTable}}
+}
+
+func (l *ledger) open(ctx context.Context) (err error) {
+	if l.home, err = l.table.Home(ctx); err != nil {
+		return err
+	}
+	if l.rows, err = l.home.Table(ctx, l.name.sql(), sink.TableOptions{}); sink.CauseOf(err) != sink.Missing {
+		return err
+	}
+	spec := sink.TableSpec{Name: l.name.sql(), Key: []string{"target", "path", "generation", "range_start"}}
+	add := func(sql string, names ...string) {
+		for _, name := range names {
+			spec.Columns = append(spec.Columns, sink.ColumnSpec{Name: name, Type: &batch.Type{Name: sql}})
+		}
+	}
+	add("String", "target")
+	add("String", sink.EntryColumns[:sink.EntryTexts]...)
+	add("Int64", sink.EntryColumns[sink.EntryTexts:]...)
+	add("Int64", "epoch", "state", "parts_written")
+	add("DateTime DEFAULT now()", "recorded_at")
+	if err := l.home.Create(ctx, spec); err != nil {
+		return err
+	}
+	l.rows, err = l.home.Table(ctx, l.name.sql(), sink.TableOptions{})
+	return err
+}
+
+// identity returns a table's engine, its name in the ledger, and whether views read its inserts.
+func (db *DB) identity(ctx context.Context, name tableName) (engine, target string, hasViews bool, err error) {
+	rows, err := db.Query(ctx, "SELECT engine, toString(uuid), notEmpty(dependencies_table) FROM system.tables WHERE database = "+
+		Quote(name.database)+" AND name = "+Quote(name.table), nil)
+	if err != nil {
+		return "", "", false, err
+	}
+	if len(rows) == 0 {
+		return "", "", false, errorf(sink.Missing, "table %s does not exist", name)
+	}
+	engine, target = rows[0][0], rows[0][1]
+	if sharedEngine.MatchString(engine) || strings.Trim(target, "0-") == "" {
+		target = name.table
+	}
+	return engine, target, rows[0][2] == "1", nil
+}
+
+func (l *ledger) Read(ctx context.Context, files []string) ([]sink.Entry, error) {
+	if err := l.open(ctx); err != nil {
+		return nil, err
+	}
+	engine, target, _, err := l.home.identity(ctx, l.table.name)
+	if err != nil {
+		return nil, err
+	}
+	l.target = target
+	// The order matters. Rows that were recorded before the table is seen to be empty are gone. And
+	// if another worker's rows are seen, so is any epoch that it started, when the entries are read.
+	latest, err := l.home.Query(ctx, fmt.Sprintf("SELECT epoch, max(state = %d AND row_count > 0) FROM %s WHERE target = %s "+
+		"GROUP BY epoch ORDER BY epoch DESC LIMIT 1", sink.Stored, l.name.sql(), Quote(target)), nil)
+	if err != nil || len(latest) == 0 {
+		return nil, err
+	}
+	l.epoch, _ = strconv.ParseInt(latest[0][0], 10, 64)
+	if latest[0][1] == "1" {
+		if empty, err := l.isEmpty(ctx, engine); err != nil {
+			return nil, err
+		} else if empty {
+			l.epoch++
+			if err := l.Settle(ctx, []sink.Entry{{}}, sink.Withdrawn); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return l.readSettled(ctx, files, engine)
+}
+
+func (l *ledger) isEmpty(ctx context.Context, engine string) (bool, error) {
+	if !readableEngine.MatchString(engine) {
+		return false, nil
+	}
+	rows, err := l.home.Query(ctx, "SELECT 1 FROM "+l.table.name.sql()+" LIMIT 1", nil)
+	if sink.CauseOf(err) == sink.Denied {
+		return false, nil
+	}
+	return err == nil && len(rows) == 0, err
+}
+
+// readSettled waits for inserts that a killed process left running. If the table is
+// then empty, claims that are no longer fresh cannot have been stored.
+func (l *ledger) readSettled(ctx context.Context, files []string, engine string) ([]sink.Entry, error) {
+	for {
+		entries, err := l.entries(ctx, files)
+		claims := slices.DeleteFunc(slices.Clone(entries), func(e sink.Entry) bool { return e.State != sink.Claimed })
+		if err != nil || len(claims) == 0 {
+			return entries, err
+		}
+		if err := l.awaitInserts(ctx, claims); err != nil {
+			return nil, err
+		}
+		empty, err := l.isEmpty(ctx, engine)
+		if err != nil || !empty {
+			return entries, err
+		}
+		if slices.ContainsFunc(claims, func(e sink.Entry) bool { return e.Age < claimGrace }) {
+			err = pause(ctx, settledPoll)
+		} else {
+			err = l.Settle(ctx, claims, sink.Withdrawn)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+}
+
+func (l *ledger) awaitInserts(ctx context.Context, claims []sink.Entry) error {
+	var tokens []string
+	for _, claim := range claims {
+		tokens = append(tokens, Quote(claim.Token))
+	}
+	slices.Sort(tokens)
+	for {
+		running, err := l.home.Query(ctx, "SELECT 1 FROM system.processes WHERE Settings['insert_deduplication_token'] IN ("+
+			strings.Join(slices.Compact(tokens), ", ")+") LIMIT 1", nil)
+		if sink.CauseOf(err) == sink.Denied {
+			return pause(ctx, claimGrace*time.Second)
+		}
+		if err != nil || len(running) == 0 {
+			return err
+		}
+		if err := pause(ctx, settledPoll); err != nil {
+			return err
+		}
+	}
+}
+
+func pause(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// entries reads the latest epoch's entries for the files, each in its highest state.
+func (l *ledger) entries(ctx context.Context, files []string) ([]sink.Entry, error) {
+	wanted, quoted := map[string]bool{}, make([]string, len(files))
+	for i, file := range files {
+		wanted[file], quoted[i] = true, Quote(file)
+	}
+	filter := ""
+	if list := strings.Join(quoted, ", "); len(list) <= maxFilterBytes {
+		filter = " AND (path IN ('', " + list + ") OR name IN (" + list + "))"
+	}
+	rows, err := l.home.Query(ctx, fmt.Sprintf("SELECT %s, epoch, state, parts_written, toInt64(now() - recorded_at) FROM %s "+
+		"WHERE target = %s AND epoch >= %d%s ORDER BY epoch DESC, state DESC, recorded_at LIMIT 1 BY token, part",
+		strings.Join(sink.EntryColumns, ", "), l.name.sql(), Quote(l.target), l.epoch, filter), nil)
+	if err != nil {
+		return nil, err
+	}
+	var entries []sink.Entry
+	for _, row := range rows {
+		entry, err := sink.ParseEntry(row)
+		if err != nil {
+			return nil, err
+		}
+		var own [4]int64
+		for i, text := range row[len(sink.EntryColumns):] {
+			own[i], _ = strconv.ParseInt(text, 10, 64)
+		}
+		l.epoch = max(l.epoch, own[0])
+		entry.State, entry.Written, entry.Age = sink.EntryState(own[1]), own[2], own[3]
+		if own[0] == l.epoch && entry.State != sink.Withdrawn && (wanted[entry.Path] || wanted[entry.Name]) {
+			entries = append(entries, entry)
+		}
+	}
+	return entries, nil
+}
+
+// Claim writes and then looks, so of two processes that claim one place at least one sees the other.
+func (l *ledger) Claim(ctx context.Context, entries []sink.Entry) error {
+	if err := l.Settle(ctx, entries, sink.Claimed); err != nil {
+		return err
+	}
+	lowest, highest := entries[0].Path, entries[0].Path
+	for _, entry := range entries {
+		lowest, highest = min(lowest, entry.Path), max(highest, entry.Path)
+	}
+	rivals, err := l.home.Query(ctx, fmt.Sprintf(`SELECT 1 FROM %s
+		WHERE target = %s AND epoch = %d AND path BETWEEN %s AND %s AND range_start < range_end
+		GROUP BY path, generation, range_start
+		HAVING max(token = %s) AND uniqExactIf(token, token != %[6]s) > uniqExactIf(token, token != %[6]s AND state = %d) LIMIT 1`,
+		l.name.sql(), Quote(l.target), l.epoch, Quote(lowest), Quote(highest), Quote(entries[0].Token), sink.Withdrawn), nil)
+	if len(rivals) > 0 {
+		return sink.ErrContested
+	}
+	return err
+}
+
+func (l *ledger) Settle(ctx context.Context, entries []sink.Entry, state sink.EntryState) error {
+	block := l.rows.Schema().NewBlock()
+	defer block.Release()
+	for row, entry := range entries {
+		texts, numbers := entry.Values()
+		texts, numbers = append([]string{l.target}, texts...), append(numbers, l.epoch, int64(state), entry.Written)
+		for i := range block.Columns {
+			switch column := &block.Columns[i]; {
+			case i < len(texts):
+				column.AppendString([]byte(texts[i]))
+			case i < len(texts)+len(numbers):
+				binary.LittleEndian.PutUint64(column.Extend(1, 8), uint64(numbers[i-len(texts)]))
+			default:
+				column.AppendZero()
+				block.Absences[i].Set(row, batch.Omitted)
+			}
+		}
+		block.Origins = append(block.Origins, batch.Origin{})
+	}
+	return l.rows.Insert(ctx, &batch.Batch{Blocks: []*batch.Block{block}})
+}
