@@ -80,7 +80,7 @@ func (p *Process) spawn() error {
 	return errors.Join(err, output.Close())
 }
 
-// Stop shuts the server down cleanly and keeps its data.
+// Stop asks the server to shut down, waits for that, and keeps its data. chDB just exits.
 func (p *Process) Stop() { p.end(p.StopSignal) }
 
 // Kill crashes the server and keeps its data.
