@@ -1,0 +1,83 @@
+package scan
+
+import (
+	"encoding/json"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+)
+
+// agree holds the vector code and its twins to a reading of one byte at a time.
+func agree(t *testing.T, data []byte) {
+	wanted := [4]byte{',', '\n', '"', 0}
+	masks := Classify(nil, data, wanted)
+	twin := make([]Masks, len(data)/BlockSize)
+	classifyPortable(twin, data, wanted)
+	if !slices.Equal(twin, masks[:len(twin)]) {
+		t.Fatalf("Classify and its twin differ on %q", data)
+	}
+	for which, c := range wanted {
+		var want []uint32
+		for i := range data {
+			if data[i] == c {
+				want = append(want, uint32(i)+7)
+			}
+		}
+		var column []uint64
+		for _, m := range masks {
+			column = append(column, m[which])
+		}
+		portable := make([]uint32, len(data))
+		portable = portable[:positionsPortable(portable, column, 7)]
+		if got := Positions(nil, column, 7); !slices.Equal(got, want) || !slices.Equal(portable, want) {
+			t.Fatalf("%q in %q: got %v and %v from the twin, want %v", c, data, got, portable, want)
+		}
+	}
+	for _, text := range [][]byte{slices.Clip(data), data[:len(data)/2]} {
+		want := len(text)
+		for i := len(text); i >= 0; i-- {
+			if i < len(text) && (text[i] == '"' || text[i] == '\\' || text[i] < ' ') {
+				want = i
+			}
+			if got, twin := StringStop(text, i), stringStopPortable(text, i); got != want || twin != want {
+				t.Fatalf("StringStop(%q, %d) = %d and %d from the twin, want %d", text, i, got, twin, want)
+			}
+		}
+	}
+}
+
+func TestVectorCodeAgreesWithItsTwins(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	const special = ",\n\"\x00\\\x1f \x80\xa2\xff"
+	for range 2000 {
+		data, oneIn := make([]byte, random.IntN(400)), 1+random.IntN(3)*random.IntN(100)
+		alphabet := special[:1+random.IntN(len(special))]
+		for i := range data {
+			if data[i] = 'a'; random.IntN(oneIn) == 0 {
+				data[i] = alphabet[random.IntN(len(alphabet))]
+			}
+		}
+		agree(t, data)
+	}
+}
+
+func FuzzTwins(f *testing.F) {
+	f.Add([]byte(strings.Repeat("a,\"b\\\"\n", 20)))
+	f.Fuzz(agree)
+}
+
+func FuzzValidJSON(f *testing.F) {
+	for _, seed := range []string{
+		`{"a":[1,-0.5e+3,true,false,null,"\u00e9\n"],"b":{}}`, `01`, `1.`, `-`, `1e`, `[1,]`, `{"a"}`, "\"\t\"", `"\x"`, ``,
+		strings.Repeat("[", MaxDepth) + strings.Repeat("]", MaxDepth),
+		strings.Repeat("[", MaxDepth+1) + strings.Repeat("]", MaxDepth+1),
+	} {
+		f.Add([]byte(seed))
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		if got, want := ValidJSON(data), json.Valid(data); got != want {
+			t.Fatalf("ValidJSON(%.100q) = %v, but the standard library says %v", data, got, want)
+		}
+	})
+}

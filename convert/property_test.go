@@ -1,0 +1,124 @@
+package convert_test
+
+import (
+	"encoding/csv"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"testing"
+
+	"millrace/batch"
+	"millrace/convert"
+)
+
+func randomString(random *rand.Rand, pieces []string, most int) string {
+	var s strings.Builder
+	for range random.IntN(most) {
+		s.WriteString(pieces[random.IntN(len(pieces))])
+	}
+	return s.String()
+}
+
+// The files span many tiles, and have enough distinct values to widen a dictionary's indexes.
+func TestWhatTheStandardLibraryWritesComesBack(t *testing.T) {
+	random := rand.New(rand.NewPCG(7, 7))
+	pieces := []string{"a", "bc", "é", "運", "0123456789", ",", "\"", "\n", " ", "\t", "\\\\"}
+	schema := table(integer, text, of(batch.LowCardinality, text), &batch.Type{Kind: batch.String})
+	for round := range 12 {
+		var csvText, jsonText strings.Builder
+		var wantCSV, wantJSON []string
+		writer, encoder, line := csv.NewWriter(&csvText), json.NewEncoder(&jsonText), 1
+		for row := range 1500 {
+			cell := func() string { return randomString(random, pieces[:5+round%7], 2+round*round/2) }
+			b, c, d := cell(), cell(), cell()
+			if err := errors.Join(writer.Write([]string{fmt.Sprint(row), b, c, d}), encoder.Encode(map[string]string{"a": fmt.Sprint(row), "b": b, "c": c, "d": d})); err != nil {
+				t.Fatal(err)
+			}
+			wantCSV = append(wantCSV, fmt.Sprintf("%d %d %q %q %q", line, row, b, c, d))
+			wantJSON = append(wantJSON, fmt.Sprintf("%d %d %q %q %q", row+1, row, b, c, d))
+			line += 1 + strings.Count(b+c+d, "\n")
+		}
+		writer.Flush()
+		for _, size := range []int{1 + random.IntN(300), 1 + random.IntN(50000), 1 << 30} {
+			if load(compile(t, schema, csvFile), csvText.String(), size) != strings.Join(wantCSV, "; ") {
+				t.Fatalf("round %d: CSV read %d bytes at a time gave other rows", round, size)
+			}
+			if load(compile(t, schema, jsonLines), jsonText.String(), size) != strings.Join(wantJSON, "; ") {
+				t.Fatalf("round %d: JSON read %d bytes at a time gave other rows", round, size)
+			}
+		}
+	}
+}
+
+// sameWhereverCut also holds the vector path to the careful one, which a final
+// line with no line end, and any irregular neighbour, force a row to take.
+func sameWhereverCut(t *testing.T, options convert.Options, file string, size int) {
+	plan := compile(t, table(nullable(text), nullable(of(batch.Variant, integer, of(batch.Array, text), of(batch.Map, text, integer), text))), options)
+	if whole, cut := load(plan, file, len(file)+1), load(plan, file, size); whole != cut {
+		t.Fatalf("%q\nwhole: %s\n%d bytes at a time: %s", file, whole, size, cut)
+	}
+}
+
+var jsonPieces = []string{`{"a":`, `{"a":1}`, "{\"b\":[\"x\"]}\n", `,"b":`, "{", "}", "}\n", "[", "]", ",", ":", `"`, `"x"`, `"\u00e9"`, `\`, "1", "-", "0", ".5", "e3", "null", "true", " ", "\n"}
+
+func TestDamagedFilesGiveTheSameRowsWhereverTheyAreCut(t *testing.T) {
+	random := rand.New(rand.NewPCG(8, 8))
+	delimited := []string{"a", "12", ",", ",", "\t", "\n", "\r\n", "\r", `"`, `""`, `\`, " ", "x,y\n", "\"p\",\"q\"\n", "x\ty\n", "[", "]", strings.Repeat("z", 60)}
+	for range 3000 {
+		size := 1 + random.IntN(40)
+		sameWhereverCut(t, csvFile, randomString(random, delimited, 40), size)
+		sameWhereverCut(t, tsvFile, randomString(random, delimited, 40), size)
+		sameWhereverCut(t, jsonLines, randomString(random, jsonPieces, 30), size)
+		sameWhereverCut(t, jsonArray, randomString(random, jsonPieces, 30), size)
+	}
+}
+
+func FuzzCSV(f *testing.F) {
+	f.Add("a,\"['b']\"\n\"c\"\"\n\",{\"\"k\"\":1}\r\n", uint8(3), false)
+	f.Add("a\\t\t\\N\n", uint8(3), true)
+	f.Fuzz(func(t *testing.T, file string, size uint8, tabs bool) {
+		sameWhereverCut(t, map[bool]convert.Options{false: csvFile, true: tsvFile}[tabs], file, int(size)+1)
+	})
+}
+
+// sameSyntax checks one record, which follows a good one so that there are guesses to go wrong.
+func sameSyntax(t *testing.T, decoder *convert.Decoder, record string) {
+	wrapped := `{"a":1,"b":` + record + `}`
+	result, _ := decoder.DecodeMessages(messagesOf("", `{"a":1,"b":{"a":1,"b":2}}`, "", wrapped))
+	defer result.Block.Release()
+	accepted := len(result.Rejects) == 0 || result.Rejects[0].Reason != "syntax" && result.Rejects[0].Reason != "limit"
+	// A message may hold several objects.
+	want, stream := true, json.NewDecoder(strings.NewReader(wrapped))
+	for want && stream.InputOffset() < int64(len(wrapped)) {
+		var value json.RawMessage
+		want = stream.Decode(&value) == nil && value[0] == '{'
+	}
+	// A reject for a value hides whatever follows it in the message.
+	if hidden := accepted && len(result.Rejects) > 0; accepted != want && !hidden {
+		t.Fatalf("%q: accepted is %v, but the standard library says %v", wrapped, accepted, want)
+	}
+}
+
+func syntaxDecoder(t testing.TB) *convert.Decoder {
+	columns := map[string]convert.Source{"b": {Path: []string{"b", "b"}}}
+	return compile(t, table(text, nullable(text)), convert.Options{Format: convert.JSON, IgnoreExtra: true, Columns: columns}).NewDecoder()
+}
+
+func TestJSONSyntaxIsTheStandardLibrarys(t *testing.T) {
+	random, decoder := rand.New(rand.NewPCG(9, 9)), syntaxDecoder(t)
+	for range 100000 {
+		sameSyntax(t, decoder, randomString(random, jsonPieces, 7))
+	}
+}
+
+func FuzzJSON(f *testing.F) {
+	f.Add(`{"a":"x\n","b":[1.5e3,{"k":null}]}`, uint8(5), false)
+	f.Add("[\n{\n \"a\": 1\n},\n{\"b\":{\"k\":2}}]", uint8(2), true)
+	decoder := syntaxDecoder(f)
+	f.Fuzz(func(t *testing.T, file string, size uint8, array bool) {
+		sameSyntax(t, decoder, file)
+		sameWhereverCut(t, convert.Options{Format: convert.JSON, Array: array}, file, int(size)+1)
+	})
+}
