@@ -31,6 +31,7 @@ type config struct {
 	cluster        string
 	directToShards bool
 	settings       []wire.Setting
+	trace *wire.Trace
 	revision       int // lowered by tests
 }
 
@@ -50,6 +51,7 @@ func parseURL(raw string) (*config, error) {
 		connectTimeout: 10 * time.Second, timeout: 5 * time.Minute, directToShards: true,
 	}
 	c.password, _ = u.User.Password()
+	c.trace, _ = parseTrace(os.Getenv("TRACEPARENT"), os.Getenv("TRACESTATE")) // the standard says to ignore a bad one
 	options, err := url.ParseQuery(u.RawQuery)
 	if err != nil {
 		return nil, errMalformedURL
@@ -120,6 +122,8 @@ func (c *config) setOption(name, value string) (err error) {
 		c.connectTimeout, err = parseTimeout(value)
 	case "timeout":
 		c.timeout, err = parseTimeout(value)
+	case "traceparent":
+		c.trace, err = parseTrace(value, "")
 	case "direct_to_shards":
 		c.directToShards, err = strconv.ParseBool(value)
 	case "secure", "ssl", "sslmode", "tls":

@@ -59,5 +59,9 @@ func (t *Table) AddColumns(ctx context.Context, columns []sink.ColumnSpec) error
 	return t.db.Exec(ctx, "ALTER TABLE "+t.name.sql()+" "+strings.Join(actions, ", "), nil)
 }
 
-// goodWindow is the number of parts that our tables remember, and that we advise.
-const goodWindow = 10000
+func onCluster(cluster string) string {
+	if cluster == "" {
+		return ""
+	}
+	return " ON CLUSTER " + Quote(cluster)
+}

@@ -19,9 +19,11 @@ import (
 type DB struct {
 	config *config
 	hosts  []*host
+	peers *peers
 	// database holds the tables whose names are not qualified.
 	database string
 	types    chtype.Parser
+	knowsTokens bool
 }
 
 // Open connects to a clickhouse:// or clickhouses:// URL.
@@ -34,7 +36,9 @@ func Open(ctx context.Context, url string) (*DB, error) {
 }
 
 func open(ctx context.Context, c *config) (*DB, error) {
-	db := &DB{config: c}
+	forPeers := *c
+	forPeers.database = "" // a shard need not have it
+	db := &DB{config: c, peers: &peers{config: &forPeers}}
 	for _, addr := range c.hosts {
 		db.hosts = append(db.hosts, &host{addr: addr, config: c})
 	}
@@ -49,11 +53,11 @@ func open(ctx context.Context, c *config) (*DB, error) {
 
 // learnServer also proves the URL's settings, which the server checks with each query.
 func (db *DB) learnServer(ctx context.Context, h *host, conn *wire.Conn) error {
-	rows, err := conn.Select(ctx, h.statement(ctx, "SELECT currentDatabase(), timezone()", nil), nil)
+	rows, err := conn.Select(ctx, h.statement(ctx, "SELECT currentDatabase(), timezone(), version()", nil), nil)
 	if err != nil {
 		return err
 	}
-	if len(rows) != 1 || len(rows[0]) != 2 {
+	if len(rows) != 1 || len(rows[0]) != 3 {
 		return wire.ProtocolError("the server did not name its database and time zone")
 	}
 	zone, err := time.LoadLocation(rows[0][1])
@@ -61,6 +65,9 @@ func (db *DB) learnServer(ctx context.Context, h *host, conn *wire.Conn) error {
 		return &sink.Error{Cause: sink.Invalid, Err: fmt.Errorf("the server's time zone: %w", err)}
 	}
 	db.database, db.types = rows[0][0], chtype.Parser{Zone: zone, Prefixed: true}
+	var major, minor int
+	_, _ = fmt.Sscanf(rows[0][2], "%d.%d", &major, &minor) // an odd version counts as old
+	db.knowsTokens = major > 22 || major == 22 && minor >= 2
 	return nil
 }
 
@@ -68,6 +75,9 @@ func (db *DB) learnServer(ctx context.Context, h *host, conn *wire.Conn) error {
 func (db *DB) Close() error {
 	for _, h := range db.hosts {
 		h.close()
+	}
+	for _, h := range db.peers.hosts.Range {
+		h.(*host).close()
 	}
 	return nil
 }

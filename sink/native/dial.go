@@ -56,7 +56,12 @@ func (c *config) login() (wire.Options, error) {
 		}
 		options.Password = strings.TrimRight(string(text), "\r\n")
 	}
-	return options, nil
+	if c.sshKeyFile == "" {
+		return options, nil
+	}
+	key, err := readSSHKey(c.sshKeyFile, options.Password)
+	options.Sign = func(message []byte) (string, error) { return signSSH(key, message) }
+	return options, err
 }
 
 func (c *config) tlsConfig(addr string) (*tls.Config, error) {

@@ -29,8 +29,8 @@ var causes = map[int]sink.Cause{
 
 	3: sink.Unavailable, 32: sink.Unavailable, 33: sink.Unavailable, // input cut short
 	40: sink.Unavailable, 271: sink.Unavailable, // corrupted on the way
-	74: sink.Unavailable, 75: sink.Unavailable, 76: sink.Unavailable, 94: sink.Unavailable, // file input and output
-	243: sink.Unavailable, 425: sink.Unavailable, 481: sink.Unavailable, // disk space, system call
+	74: sink.Unavailable, 75: sink.Unavailable, 76: sink.Unavailable, // file input and output
+	243: sink.Unavailable, 425: sink.Unavailable, // disk space, system call
 	499: sink.Unavailable, 500: sink.Unavailable, 1000: sink.Unavailable, 1001: sink.Unavailable, // object store, library
 	95: sink.Unavailable, 96: sink.Unavailable, 198: sink.Unavailable, // sockets, DNS
 	209: sink.Unavailable, 210: sink.Unavailable, 279: sink.Unavailable, // network, a shard's replicas
@@ -44,6 +44,9 @@ var causes = map[int]sink.Cause{
 	254: sink.Unavailable, 285: sink.Unavailable, 286: sink.Unavailable, 289: sink.Unavailable, // replicas, quorum
 	319: sink.Unavailable, 667: sink.Unavailable, // unknown status of insert, table not ready
 }
+
+// cutShort reports whether a code means that input ended early: ours, or a string that a function parses.
+func cutShort(code int) bool { return code == 32 || code == 33 }
 
 // Code returns the server's error code in err, or 0 if it has none.
 func Code(err error) int {

@@ -143,13 +143,24 @@ func (h *host) exec(ctx context.Context, sql string, params Params) error {
 	})
 }
 
-func (h *host) statement(_ context.Context, sql string, params Params) wire.Query {
-	return wire.Query{SQL: sql, Params: params, Settings: slices.Concat(h.config.settings, readSettings)}
+func (h *host) statement(ctx context.Context, sql string, params Params) wire.Query {
+	q := h.config.query(ctx, sql, slices.Concat(defaults, h.config.settings, readSettings))
+	q.Params = params
+	return q
 }
 
-// tryEach calls try with one host after another, those that failed lately last, for
-// as long as they are unavailable. The error is in doubt if any attempt's was.
-func tryEach(ctx context.Context, hosts []*host, try func(*host) error) error {
+// peers holds the hosts that we learn of from a cluster's description.
+type peers struct {
+	config *config
+	hosts  sync.Map // by address
+}
+
+func (p *peers) at(addr string) *host {
+	h, _ := p.hosts.LoadOrStore(addr, &host{addr: addr, config: p.config})
+	return h.(*host)
+}
+
+func inOrderOfHealth(hosts []*host) []*host {
 	var healthy, failed []*host
 	for _, h := range hosts {
 		if h.failedLately() {
@@ -158,17 +169,23 @@ func tryEach(ctx context.Context, hosts []*host, try func(*host) error) error {
 			healthy = append(healthy, h)
 		}
 	}
-	var all *sink.Error
-	for _, h := range append(healthy, failed...) {
+	return append(healthy, failed...)
+}
+
+// tryEach calls try with one host after another, those that failed lately last, for
+// as long as they are unavailable. The error is in doubt if any attempt's was.
+func tryEach(ctx context.Context, hosts []*host, try func(*host) error) error {
+	all := &sink.Error{Cause: sink.Unavailable, Err: errors.New("no host to try")}
+	for i, h := range inOrderOfHealth(hosts) {
 		err := try(h)
 		if err == nil {
 			return nil
 		}
-		e := &sink.Error{Cause: sink.CauseOf(err), InDoubt: sink.InDoubt(err), Err: err}
-		if all != nil {
-			e.InDoubt, e.Err = e.InDoubt || all.InDoubt, fmt.Errorf("%w; before that, %s", err, all.Error())
+		if i > 0 {
+			err = fmt.Errorf("%w; %s", err, all.Error())
 		}
-		if all = e; e.Cause != sink.Unavailable || ctx.Err() != nil {
+		all = &sink.Error{Cause: sink.CauseOf(err), InDoubt: all.InDoubt || sink.InDoubt(err), Err: err}
+		if all.Cause != sink.Unavailable || ctx.Err() != nil {
 			break
 		}
 	}

@@ -2,7 +2,7 @@ package native
 
 import (
 	"context"
-	"crypto/rand"
+	"errors"
 	"slices"
 
 	"millrace/batch"
@@ -10,7 +10,8 @@ import (
 	"millrace/sink/native/internal/wire"
 )
 
-// Insert stores a batch as one block under its token.
+// Insert stores a batch as one block under its token. It goes on to another host
+// only if that one would know the token.
 func (t *Table) Insert(ctx context.Context, b *batch.Batch) error {
 	s, err := t.shapeOf(b.Blocks)
 	if err != nil || s.rows == 0 {
@@ -18,12 +19,15 @@ func (t *Table) Insert(ctx context.Context, b *batch.Batch) error {
 	}
 	token := b.Token
 	if token == "" {
-		token = rand.Text()
+		token = sink.NewToken(ctx, t)
 	}
-	return t.db.hosts[0].insert(ctx, t.name, s, token)
+	if t.distribution != nil {
+		return t.insertSharded(ctx, s, token)
+	}
+	return t.onHostsFor(ctx, token, func(h *host) error { return h.insert(ctx, t.name, s, token) })
 }
 
-func (h *host) insert(ctx context.Context, target tableName, s *shape, token string) error {
+func (h *host) insert(ctx context.Context, target tableName, s *shape, token string, extra ...wire.Setting) error {
 	if !s.plain() {
 		// The server would cast the SELECT to whatever the columns have become.
 		if now, err := h.describe(ctx, target); err != nil {
@@ -33,6 +37,36 @@ func (h *host) insert(ctx context.Context, target tableName, s *shape, token str
 		}
 	}
 	sql, data := s.insert(target)
-	q := wire.Query{SQL: sql, Settings: h.config.insertSettings(token)}
-	return h.use(ctx, func(conn *wire.Conn) (bool, error) { return conn.Insert(ctx, q, data) })
+	q := h.config.query(ctx, sql, append(h.config.insertSettings(token), extra...))
+	delivered := false
+	err := h.use(ctx, func(conn *wire.Conn) (_ bool, err error) {
+		delivered, err = conn.Insert(ctx, q, data)
+		return delivered, err
+	})
+	if Code(err) == 0 {
+		return err
+	}
+	return s.explain(ctx, err, delivered, s.table.distribution == nil || target != s.table.name)
+}
+
+// explain works out whether the server's exception was caused by a row, and whether
+// it came before anything was stored. onSpot says that the server does not forward rows.
+func (s *shape) explain(ctx context.Context, err error, delivered, onSpot bool) error {
+	exception, _ := errors.AsType[*wire.Exception](err)
+	cause := sink.CauseOf(err)
+	switch {
+	case exception.InView:
+		return err // the table and other views may have their rows
+	case exception.Code == codeTooManyParts && onSpot:
+		return &sink.Error{Cause: cause, Err: err}
+	case exception.Code == codeViolatedConstraint && onSpot:
+		return &sink.Error{Cause: sink.Refused, Err: err}
+	case cause != sink.Invalid && !cutShort(exception.Code):
+		return err
+	}
+	// Any function can throw, so ask whether the rows also fail a statement that stores nothing.
+	if sink.CauseOf(s.table.refusal(ctx, s)) == sink.Refused {
+		return &sink.Error{Cause: sink.Refused, InDoubt: delivered && !onSpot, Err: err}
+	}
+	return err
 }

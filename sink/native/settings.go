@@ -37,10 +37,11 @@ var pinned = []wire.Setting{
 	{Name: "output_format_native_encode_types_in_binary_format", Value: "0"},
 }
 
-// insertDefaults yield to the URL's settings.
-var insertDefaults = []wire.Setting{
+// defaults yield to the URL's settings.
+var defaults = []wire.Setting{
 	{Name: "async_insert", Value: "0"},
 	{Name: "max_partitions_per_insert_block", Value: "0"},
+	{Name: "send_profile_events", Value: "0"},
 }
 
 // readSettings make results plain enough for wire to read, and whole.
@@ -52,16 +53,17 @@ var readSettings = []wire.Setting{
 	{Name: "describe_include_subcolumns", Value: "0"},
 	{Name: "describe_include_virtual_columns", Value: "0"},
 	{Name: "async_insert", Value: "0"},
+	{Name: "skip_unavailable_shards", Value: "0"},
 }
 
 const tokenSetting = "insert_deduplication_token"
 
 func isPinned(name string) bool {
-	return name == tokenSetting || name == "distributed_foreground_insert" ||
+	return name == tokenSetting || name == "distributed_foreground_insert" || name == "insert_shard_id" ||
 		slices.ContainsFunc(pinned, func(s wire.Setting) bool { return s.Name == name })
 }
 
 // insertSettings returns the settings for one insert. Later ones win.
 func (c *config) insertSettings(token string) []wire.Setting {
-	return slices.Concat(insertDefaults, c.settings, pinned, []wire.Setting{{Name: tokenSetting, Value: token}})
+	return slices.Concat(defaults, c.settings, pinned, []wire.Setting{{Name: tokenSetting, Value: token}})
 }

@@ -60,6 +60,11 @@ func (t *Table) shapeOf(blocks []*batch.Block) (*shape, error) {
 	return s, nil
 }
 
+// withBlocks returns the shape for some of its rows.
+func (s *shape) withBlocks(blocks []*batch.Block) *shape {
+	return &shape{table: s.table, blocks: blocks, rows: (&batch.Batch{Blocks: blocks}).Rows(), given: s.given}
+}
+
 // plain reports whether the rows can be inserted as they are, with no SELECT.
 func (s *shape) plain() bool {
 	return slices.Contains(s.given, inAllRows) && !slices.Contains(s.given, inSomeRows)

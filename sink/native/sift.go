@@ -10,20 +10,23 @@ import (
 
 	"millrace/batch"
 	"millrace/sink"
-	"millrace/sink/native/internal/chtype"
 	"millrace/sink/native/internal/wire"
 )
 
 // A sieve finds the rows that a table refuses. It sends them as the external table of a
 // SELECT that computes what an insert computes before it writes: defaults, constraints and
-// the partition key. So it needs no privilege, and cannot store anything.
+// the partition key. So it cannot store anything.
 type sieve struct {
 	table       *Table
 	constraints []constraint
 	computed    []string // expressions that must not throw
 }
 
-type constraint struct{ name, check string }
+// A miss is a refused row, counted through all the blocks at hand.
+type miss struct {
+	row     int
+	message string
+}
 
 // Sift finds the rows that made Insert fail as Refused.
 func (t *Table) Sift(ctx context.Context, b *batch.Batch, limit int) ([]sink.Refusal, error) {
@@ -31,133 +34,141 @@ func (t *Table) Sift(ctx context.Context, b *batch.Batch, limit int) ([]sink.Ref
 	if err != nil {
 		return nil, err
 	}
+	misses, err := s.sift(ctx, b.Blocks, min(limit, b.Rows())+1)
 	var refusals []sink.Refusal
-	for i, block := range b.Blocks {
-		found, err := s.sift(ctx, block, limit-len(refusals))
-		if err != nil {
-			return nil, err
+	block, first := 0, 0
+	for _, m := range misses {
+		for m.row >= first+b.Blocks[block].Rows() {
+			first += b.Blocks[block].Rows()
+			block++
 		}
-		for _, refusal := range found {
-			refusal.Block = i
-			if refusals = append(refusals, refusal); len(refusals) > limit {
-				return refusals, nil
-			}
-		}
+		refusals = append(refusals, sink.Refusal{Block: block, Row: m.row - first, Message: m.message})
 	}
-	return refusals, nil
+	return refusals, err
+}
+
+// refusal returns a Refused error if the table would refuse one of the rows.
+func (t *Table) refusal(ctx context.Context, rows *shape) error {
+	s, err := t.newSieve(ctx)
+	if err != nil {
+		return err
+	}
+	misses, thrown, err := s.check(ctx, rows.blocks, 1)
+	if misses != nil {
+		thrown = misses[0].message
+	}
+	if thrown != "" {
+		return errorf(sink.Refused, "table %s refuses a row: %s", t.name, thrown)
+	}
+	return err
 }
 
 func (t *Table) newSieve(ctx context.Context) (*sieve, error) {
-	rows, err := t.db.Query(ctx, "SELECT create_table_query, partition_key FROM system.tables"+t.name.where("name"), nil)
-	if err != nil {
-		return nil, err
-	}
-	if len(rows) == 0 {
-		return nil, errorf(sink.Missing, "table %s does not exist", t.name)
-	}
-	s := &sieve{table: t, constraints: parseConstraints(rows[0][0])}
+	var definitions []definition
+	err := tryEach(ctx, t.db.hosts, func(h *host) (err error) {
+		definitions, err = site{host: h}.define(ctx, t.name)
+		if d := t.distribution; err == nil && d != nil {
+			var local []definition
+			local, err = site{h, d.cluster}.define(ctx, d.local)
+			definitions = append(definitions, local...)
+		}
+		return err
+	})
+	s := &sieve{table: t, constraints: constraintsOf(definitions), computed: []string{"0"}}
 	for _, c := range t.columns {
 		if c.expression != "" && c.kind != "ALIAS" {
 			s.computed = append(s.computed, QuoteName(c.Name))
 		}
 	}
-	if key := rows[0][1]; key != "" {
-		s.computed = append(s.computed, key)
+	for _, d := range definitions {
+		if d.partitionKey != "" {
+			s.computed = append(s.computed, d.partitionKey)
+		}
 	}
-	return s, nil
+	return s, err
 }
 
-// parseConstraints reads the CHECK constraints of a CREATE TABLE as the server spells it.
-func parseConstraints(create string) (constraints []constraint) {
-	_, elements, _, _ := chtype.CutCall(create)
-	for _, element := range elements {
-		if rest, ok := strings.CutPrefix(element, "CONSTRAINT "); ok {
-			name, rest := chtype.CutName(rest, " ")
-			if check, ok := strings.CutPrefix(rest, " CHECK "); ok {
-				constraints = append(constraints, constraint{name, check})
-			}
-		}
+// sift finds up to most rows. It halves the rows for as long as one makes the server throw.
+func (s *sieve) sift(ctx context.Context, blocks []*batch.Block, most int) ([]miss, error) {
+	misses, thrown, err := s.check(ctx, blocks, most)
+	if thrown == "" {
+		return misses, err
 	}
-	return constraints
+	if len(blocks) == 1 {
+		if blocks[0].Rows() == 1 {
+			return []miss{{message: thrown}}, nil
+		}
+		blocks = halve(blocks[0])
+		defer blocks[0].Release()
+		defer blocks[1].Release()
+	}
+	left, right := batch.Batch{Blocks: blocks[:len(blocks)/2]}, blocks[len(blocks)/2:]
+	if misses, err = s.sift(ctx, left.Blocks, most); err != nil || len(misses) == most {
+		return misses, err
+	}
+	more, err := s.sift(ctx, right, most-len(misses))
+	for _, m := range more {
+		misses = append(misses, miss{left.Rows() + m.row, m.message})
+	}
+	return misses, err
 }
 
-// sift halves a block for as long as some row makes the server throw.
-func (s *sieve) sift(ctx context.Context, block *batch.Block, limit int) ([]sink.Refusal, error) {
-	found, err := s.check(ctx, []*batch.Block{block}, false)
-	if Code(err) == 0 || sink.CauseOf(err) != sink.Invalid {
-		return found, err
+func halve(block *batch.Block) []*batch.Block {
+	first, second := make([]bool, block.Rows()), make([]bool, block.Rows())
+	for row := range first {
+		first[row] = row < len(first)/2
+		second[row] = !first[row]
 	}
-	if block.Rows() == 1 {
-		if _, err := s.check(ctx, []*batch.Block{block}, true); err != nil {
-			return nil, err // it fails with no row at all
-		}
-		exception, _ := errors.AsType[*wire.Exception](err)
-		message, _, _ := strings.Cut(exception.Message, ": while executing")
-		return []sink.Refusal{{Message: message}}, nil
-	}
-	middle := block.Rows() / 2
-	for _, span := range [][2]int{{0, middle}, {middle, block.Rows()}} {
-		if len(found) > limit {
-			break
-		}
-		keep := make([]bool, block.Rows())
-		for row := span[0]; row < span[1]; row++ {
-			keep[row] = true
-		}
-		half := block.Select(keep)
-		more, err := s.sift(ctx, half, limit-len(found))
-		half.Release()
-		if err != nil {
-			return nil, err
-		}
-		for _, refusal := range more {
-			refusal.Row += span[0]
-			found = append(found, refusal)
-		}
-	}
-	return found, nil
+	return []*batch.Block{block.Select(first), block.Select(second)}
 }
 
-// check returns the rows that break a constraint. With dry, it sends their columns but no rows.
-func (s *sieve) check(ctx context.Context, blocks []*batch.Block, dry bool) ([]sink.Refusal, error) {
+// check returns up to most rows that break a constraint, or else what some row makes the server throw.
+func (s *sieve) check(ctx context.Context, blocks []*batch.Block, most int) (misses []miss, thrown string, err error) {
 	shape, err := s.table.shapeOf(blocks)
 	if err != nil || shape.rows == 0 {
-		return nil, err
+		return nil, "", err
 	}
 	data := shape.flagged()
-	if data.Table = "_millrace_rows"; dry {
+	data.Table = "_millrace_rows"
+	sql := shape.with() + s.selectBroken(data.Table, most)
+	rows, err := s.ask(ctx, sql, data)
+	if e, ok := errors.AsType[*wire.Exception](err); ok && (sink.CauseOf(err) == sink.Invalid || cutShort(e.Code)) {
 		data.Rows = 0
+		if _, err := s.ask(ctx, sql, data); err != nil {
+			return nil, "", err // no row is to blame
+		}
+		thrown, _, _ = strings.Cut(e.Message, ": while executing")
+		return nil, thrown, nil
 	}
-	var rows [][]string
-	err = tryEach(ctx, s.table.db.hosts, func(h *host) error {
-		q := h.statement(ctx, shape.with()+s.selectBroken(data.Table), nil)
-		q.Settings = slices.Concat(pinned, q.Settings, []wire.Setting{{Name: "max_threads", Value: "1"}})
-		return h.use(ctx, func(conn *wire.Conn) (bool, error) {
-			rows, err = conn.Select(ctx, q, data)
-			return false, err
-		})
-	})
-	if err != nil {
-		return nil, err
-	}
-	var found []sink.Refusal
 	for _, row := range rows {
 		number, _ := strconv.Atoi(row[0])
 		broken, _ := strconv.Atoi(row[1])
 		c := s.constraints[broken-1]
-		found = append(found, sink.Refusal{Row: number, Message: fmt.Sprintf("violates constraint %s: CHECK %s", c.name, c.check)})
+		misses = append(misses, miss{number, fmt.Sprintf("violates constraint %s: CHECK %s", c.name, c.check)})
 	}
-	return found, nil
+	return misses, "", err
+}
+
+func (s *sieve) ask(ctx context.Context, sql string, data *wire.Data) (rows [][]string, err error) {
+	err = tryEach(ctx, s.table.db.hosts, func(h *host) error {
+		settings := slices.Concat(h.config.settings, pinned, readSettings, []wire.Setting{{Name: "max_threads", Value: "1"}})
+		return h.use(ctx, func(conn *wire.Conn) (bool, error) {
+			rows, err = conn.Select(ctx, h.config.query(ctx, sql, settings), data)
+			return false, err
+		})
+	})
+	return rows, err
 }
 
 // selectBroken selects each bad row's number and the first constraint that it breaks, from 1.
-func (s *sieve) selectBroken(from string) string {
+func (s *sieve) selectBroken(from string, most int) string {
 	var broken []string
 	for _, c := range s.constraints {
 		broken = append(broken, "ifNull(("+c.check+") != 1, 1)") // as the server does, NULL breaks it
 	}
-	// byteSize makes the server compute its arguments, which it could skip for ignore.
-	broken = append(broken, "byteSize("+strings.Join(append(s.computed, "0"), ", ")+") = 0")
+	// This is never true, but makes the server compute the expressions.
+	broken = append(broken, "byteSize("+strings.Join(s.computed, ", ")+") = 0")
+	// A WHERE would be applied before the rows are numbered.
 	return fmt.Sprintf(" SELECT arrayJoin(arrayFilter(x -> _millrace_broken > 0, [rowNumberInAllBlocks()])), "+
-		"indexOf([%s], 1) AS _millrace_broken FROM %s", strings.Join(broken, ", "), from)
+		"indexOf([%s], 1) AS _millrace_broken FROM %s LIMIT %d", strings.Join(broken, ", "), from, most)
 }

@@ -3,6 +3,7 @@ package native
 import (
 	"context"
 	"slices"
+	"sync"
 
 	"millrace/batch"
 	"millrace/sink"
@@ -17,6 +18,13 @@ type Table struct {
 	schema  *batch.Schema
 	// fields has what the wire needs to know of each of the schema's fields.
 	fields []field
+	// distribution is nil unless the table's engine is Distributed.
+	distribution *distribution
+
+	mu sync.Mutex
+	// memories has what memoryOf found, and surveys the last word on each memory.
+	memories map[*host]string
+	surveys  map[string]sink.Deduplication
 }
 
 // A column is a row of DESCRIBE TABLE.
@@ -43,14 +51,34 @@ func (db *DB) Table(ctx context.Context, name string, options sink.TableOptions)
 	if err != nil {
 		return nil, err
 	}
-	t := &Table{db: db, name: parsed, schema: &batch.Schema{}}
-	if t.columns, err = t.describe(ctx); err != nil {
+	var t *Table
+	err = tryEach(ctx, db.hosts, func(h *host) error {
+		t, err = db.tableAt(ctx, h, parsed)
+		return err
+	})
+	if err != nil {
 		return nil, err
 	}
-	for _, c := range t.columns {
+	return t, nil
+}
+
+func (db *DB) tableAt(ctx context.Context, h *host, name tableName) (*Table, error) {
+	columns, err := h.describe(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	t := &Table{
+		db: db, name: name, columns: columns, schema: &batch.Schema{},
+		memories: map[*host]string{}, surveys: map[string]sink.Deduplication{},
+	}
+	for _, c := range columns {
 		t.addColumn(c)
 	}
-	return t, nil
+	definitions, err := site{host: h}.define(ctx, name)
+	if err == nil && definitions[0].engine == "Distributed" {
+		t.distribution, err = t.distribute(ctx, h, definitions[0])
+	}
+	return t, err
 }
 
 func (t *Table) addColumn(c column) {
@@ -67,14 +95,6 @@ func (t *Table) addColumn(c column) {
 	t.schema.Fields = append(t.schema.Fields, batch.Field{
 		Name: c.Name, Type: columnType, HasDefault: c.expression != "", ByNameOnly: c.kind == "EPHEMERAL",
 	})
-}
-
-func (t *Table) describe(ctx context.Context) (columns []column, err error) {
-	err = tryEach(ctx, t.db.hosts, func(h *host) error {
-		columns, err = h.describe(ctx, t.name)
-		return err
-	})
-	return columns, err
 }
 
 func (h *host) describe(ctx context.Context, name tableName) ([]column, error) {
@@ -98,10 +118,20 @@ func (t *Table) Base() string { return t.name.table }
 // Schema lists the columns that an insert can fill.
 func (t *Table) Schema() *batch.Schema { return t.schema }
 
-// Changed reports whether any column, type or default has changed. It costs one round trip.
-func (t *Table) Changed(ctx context.Context) (bool, error) {
-	now, err := t.describe(ctx)
-	return err == nil && !slices.Equal(now, t.columns), err
+// Changed reports whether any column, type or default has changed, or the shards that
+// we divide rows among. It costs one round trip, and another for the shards.
+func (t *Table) Changed(ctx context.Context) (changed bool, err error) {
+	err = tryEach(ctx, t.db.hosts, func(h *host) error {
+		columns, err := h.describe(ctx, t.name)
+		changed = !slices.Equal(columns, t.columns)
+		if d := t.distribution; err == nil && !changed && d != nil && d.keys != nil {
+			var shards []shard
+			shards, err = h.shards(ctx, d.cluster)
+			changed = layoutOf(shards, h) != layoutOf(d.shards, h)
+		}
+		return err
+	})
+	return changed && err == nil, err
 }
 
 // Home returns where the bookkeeping for this table is kept. It needs no closing.

@@ -74,6 +74,8 @@ const (
 type Exception struct {
 	Code    int
 	Message string
+	// InView says that a materialized view failed, not the table itself.
+	InView bool
 }
 
 func (e *Exception) Error() string { return fmt.Sprintf("%s (ClickHouse error %d)", e.Message, e.Code) }

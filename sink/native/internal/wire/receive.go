@@ -65,6 +65,7 @@ func (c *Conn) readException() error {
 		c.in.string() // stack trace
 		if outermost == nil {
 			outermost = &Exception{Code: int(code), Message: strings.TrimPrefix(message, class+": ")}
+			outermost.InView = strings.Contains(message, "while pushing to view")
 		}
 	}
 	if c.in.err != nil {

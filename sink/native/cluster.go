@@ -1,0 +1,195 @@
+package native
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/netip"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"millrace/sink"
+)
+
+// A shard is one of a cluster's, as an entry host knows it.
+type shard struct {
+	weight   int
+	replicas []replica
+}
+
+type replica struct {
+	addr string
+	// local says that this is the entry host itself, and loopback that addr means something else elsewhere.
+	local, loopback bool
+}
+
+func (h *host) shards(ctx context.Context, cluster string) ([]shard, error) {
+	name := Quote(cluster)
+	if macro, ok := strings.CutPrefix(cluster, "{"); ok {
+		name = "getMacro(" + Quote(strings.TrimSuffix(macro, "}")) + ")"
+	}
+	rows, err := h.query(ctx, "SELECT shard_num, shard_weight, host_name, port, is_local FROM system.clusters WHERE cluster = "+
+		name+" ORDER BY shard_num, replica_num", nil)
+	if err == nil && len(rows) == 0 {
+		err = errorf(sink.Invalid, "ClickHouse at %s has no cluster %s", h.addr, Quote(cluster))
+	}
+	var shards []shard
+	for i, row := range rows {
+		if i == 0 || row[0] != rows[i-1][0] {
+			weight, _ := strconv.Atoi(row[1])
+			shards = append(shards, shard{weight: weight})
+		}
+		last := &shards[len(shards)-1]
+		last.replicas = append(last.replicas, replica{net.JoinHostPort(row[2], row[3]), row[4] == "1", isLoopback(row[2])})
+	}
+	return shards, err
+}
+
+func isLoopback(name string) bool {
+	ip, _ := netip.ParseAddr(name)
+	return name == "localhost" || ip.IsLoopback() || ip.IsUnspecified()
+}
+
+// layoutOf describes shards in words that are the same from every entry host that means the same servers.
+func layoutOf(shards []shard, entry *host) string {
+	machine, _, _ := net.SplitHostPort(entry.addr)
+	var words []string
+	for _, s := range shards {
+		words = append(words, fmt.Sprint("weight ", s.weight))
+		for _, r := range s.replicas {
+			if words = append(words, r.addr); r.loopback {
+				words = append(words, "on "+machine)
+			}
+		}
+	}
+	return strings.Join(words, " ")
+}
+
+// A distribution is how the rows of a Distributed table get to its shards. Each way
+// gives a shard the same rows under the same token, so one attempt may go straight
+// to the shards and the next through the Distributed table.
+type distribution struct {
+	spread
+	shards []shard
+	// keys computes the sharding key of each row. If it is nil, the server does.
+	keys keyFunc
+	// direct has each shard's hosts, or is nil if rows go through the Distributed table.
+	direct [][]*host
+	// checked says that the shards have constraints.
+	checked bool
+}
+
+func (t *Table) distribute(ctx context.Context, entry *host, d definition) (*distribution, error) {
+	target, _ := d.distributed()
+	result := &distribution{spread: target}
+	shards, err := entry.shards(ctx, target.cluster)
+	if sink.CauseOf(err) == sink.Denied && !isRandom(target.key) {
+		return result, nil
+	} else if err != nil {
+		return nil, err
+	}
+	result.shards, result.keys = shards, t.keyFunc(target.key)
+	if result.keys == nil {
+		return result, nil
+	}
+	// This fails while a shard is down, so that below, a shard that is silent is out of our reach.
+	reached, err := site{host: entry}.reach(ctx, t.name)
+	if sink.CauseOf(err) == sink.Denied {
+		return result, nil
+	} else if err != nil {
+		return nil, err
+	}
+	result.checked = constraintsOf(append(t.storesOf(reached), d)) != nil
+	if t.db.config.directToShards && d.views == nil && (!hasReplicas(shards) || allReplicated(reached)) {
+		result.direct = t.reachShards(ctx, entry, result)
+	}
+	return result, nil
+}
+
+func hasReplicas(shards []shard) bool {
+	return slices.ContainsFunc(shards, func(s shard) bool { return len(s.replicas) > 1 })
+}
+
+func allReplicated(reached []definition) bool {
+	return !slices.ContainsFunc(reached, func(d definition) bool { return !d.replicated() && !d.passesOn() })
+}
+
+// reachShards returns the shards' hosts if each shard lets us in and has this table's very columns.
+func (t *Table) reachShards(ctx context.Context, entry *host, d *distribution) (direct [][]*host) {
+	for _, s := range d.shards {
+		hosts := t.db.hostsOf(s, entry)
+		same := false
+		err := tryEach(ctx, hosts, func(h *host) error {
+			columns, err := h.describe(ctx, d.local)
+			same = slices.Equal(columns, t.columns)
+			return err
+		})
+		if err != nil || !same {
+			return nil
+		}
+		direct = append(direct, hosts)
+	}
+	return direct
+}
+
+// hostsOf returns the replicas that we have an address for.
+func (db *DB) hostsOf(s shard, entry *host) (hosts []*host) {
+	machine, _, _ := net.SplitHostPort(entry.addr)
+	for _, r := range s.replicas {
+		switch {
+		case r.local:
+			hosts = append(hosts, entry)
+		case !r.loopback || isLoopback(machine):
+			hosts = append(hosts, db.peers.at(r.addr))
+		}
+	}
+	return hosts
+}
+
+var volatile = regexp.MustCompile(`(?i)\b(rand\w*|generate\w+|now\w*|today|yesterday|rowNumberIn\w+|blockNumber)\(`)
+
+// problemWithShards says why a repeat might reach another server than the first attempt did.
+// Rows that we send to the table ourselves are steered; those from a view are not.
+func (d definition) problemWithShards(ctx context.Context, steered bool) (string, error) {
+	target, _ := d.distributed()
+	h := d.site.host
+	shards, err := h.shards(ctx, target.cluster)
+	if err != nil {
+		return "", err
+	}
+	columns, err := h.describe(ctx, d.name)
+	if err != nil {
+		return "", err
+	}
+	if len(shards) > 1 && varies(target.key, columns) && (!steered || !isRandom(target.key)) {
+		return fmt.Sprintf("table %s is sharded by %s, which can send a repeated row to another shard: shard it by values that the input gives", d.name, target.key), nil
+	}
+	if !hasReplicas(shards) {
+		return "", nil
+	}
+	reached, err := site{h, target.cluster}.reach(ctx, target.local)
+	if err != nil || allReplicated(reached) {
+		return "", err
+	}
+	toOne, err := d.site.number(ctx, "SELECT max(internal_replication) FROM system.clusters WHERE cluster = "+Quote(target.cluster))
+	if toOne == 0 && Code(err) == 0 {
+		return "", err
+	}
+	return fmt.Sprintf("table %s writes to any one replica of a shard, but %s or a table that it feeds is not replicated: use Replicated engines", d.name, target.local), nil
+}
+
+// varies reports whether an expression, or a default that it rests on, differs from run to run.
+func varies(expression string, columns []column) bool {
+	if volatile.MatchString(expression) {
+		return true
+	}
+	for i, c := range columns {
+		if c.expression != "" && regexp.MustCompile(`(^|\W)`+regexp.QuoteMeta(c.Name)+`($|[^\w(])`).MatchString(expression) &&
+			varies(c.expression, slices.Concat(columns[:i], columns[i+1:])) {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,199 @@
+package native
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"math"
+	"regexp"
+	"slices"
+	"strconv"
+	"time"
+
+	"millrace/sink"
+)
+
+const (
+	// goodWindow is the number of parts that our tables remember, and that we advise.
+	goodWindow = 10000
+	// A smaller window can be overrun by the partitions of one batch.
+	smallestWindow = 100
+)
+
+// Deduplication describes the table and every table that its rows reach, on every
+// host that may get them. A host that is down counts as it did when last seen.
+func (t *Table) Deduplication(ctx context.Context) (sink.Deduplication, error) {
+	var failed error
+	answered := 0
+	for _, h := range inOrderOfHealth(t.db.hosts) {
+		if answered > 0 && h.failedLately() {
+			continue
+		}
+		if err := t.survey(ctx, h); sink.CauseOf(err) == sink.Unavailable {
+			failed = err
+		} else if err != nil {
+			return sink.Deduplication{}, err
+		} else {
+			answered++
+		}
+	}
+	if answered == 0 {
+		return sink.Deduplication{}, failed
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	total := sink.Deduplication{Window: math.MaxInt32, KeepsRows: true}
+	for _, state := range slices.Sorted(maps.Keys(t.surveys)) {
+		merge(&total, t.surveys[state])
+	}
+	return total, nil
+}
+
+func merge(total *sink.Deduplication, d sink.Deduplication) {
+	total.Window = min(total.Window, d.Window)
+	if d.MaxAge > 0 && (total.MaxAge == 0 || d.MaxAge < total.MaxAge) {
+		total.MaxAge = d.MaxAge
+	}
+	for _, fix := range d.Fixes {
+		if !slices.Contains(total.Fixes, fix) {
+			total.Fixes = append(total.Fixes, fix)
+		}
+	}
+	total.Parts += d.Parts
+	total.Checks = cmp.Or(total.Checks, d.Checks)
+	total.KeepsRows = total.KeepsRows && d.KeepsRows
+}
+
+// survey records what one host says. Hosts that share their tokens share one record.
+func (t *Table) survey(ctx context.Context, h *host) error {
+	reached, err := site{host: h}.reach(ctx, t.name)
+	if err != nil {
+		return err
+	}
+	total := sink.Deduplication{Window: math.MaxInt32, KeepsRows: true}
+	for _, d := range reached {
+		one, err := t.deduplicationOf(ctx, d)
+		if err != nil {
+			return err
+		}
+		merge(&total, one)
+	}
+	stores := t.storesOf(reached)
+	total.KeepsRows = !slices.ContainsFunc(stores, func(d definition) bool { return !keepsRows.MatchString(d.engine) })
+	for _, c := range constraintsOf(append(stores, reached[0])) {
+		total.Checks += c.name + " CHECK " + c.check + "\n"
+	}
+	memory, err := t.memoryOf(ctx, h)
+	if err != nil {
+		return err
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.surveys[memory] = total
+	return nil
+}
+
+var keepsRows = regexp.MustCompile(`^(Replicated|Shared)?MergeTree$`)
+
+// storesOf picks the tables that hold the rows as they are: this one, or its shards'.
+func (t *Table) storesOf(reached []definition) []definition {
+	target, ok := reached[0].distributed()
+	if !ok {
+		return reached[:1:1]
+	}
+	return slices.DeleteFunc(slices.Clone(reached), func(d definition) bool {
+		return d.site.cluster != target.cluster || d.name != target.local
+	})
+}
+
+func (t *Table) deduplicationOf(ctx context.Context, d definition) (sink.Deduplication, error) {
+	problem, err := t.problemWith(ctx, d)
+	switch {
+	case err != nil || problem != "":
+		return sink.Deduplication{Fixes: []string{problem}}, err
+	case d.passesOn():
+		return sink.Deduplication{Window: math.MaxInt32}, nil
+	}
+	var result sink.Deduplication
+	window := "non_replicated_deduplication_window"
+	if d.replicated() {
+		window = "replicated_deduplication_window"
+		seconds, err := d.setting(ctx, window+"_seconds")
+		if err != nil {
+			return result, err
+		}
+		result.MaxAge = time.Duration(min(seconds, math.MaxInt32)) * time.Second
+	}
+	if result.Window, err = d.setting(ctx, window); err != nil {
+		return result, err
+	}
+	if result.Window < smallestWindow {
+		result.Fixes = []string{fmt.Sprintf("ALTER TABLE %s%s MODIFY SETTING %s = %d",
+			d.name, onCluster(cmp.Or(d.site.cluster, t.db.config.cluster)), window, goodWindow)}
+	}
+	result.Parts, err = d.partsWritten(ctx)
+	return result, err
+}
+
+// problemWith says why no setting can make a table drop repeats, if that is so.
+func (t *Table) problemWith(ctx context.Context, d definition) (string, error) {
+	switch {
+	case !t.db.knowsTokens:
+		return "this server cannot drop a repeated insert by its token: upgrade to ClickHouse 22.2 or later", nil
+	case d.engine == "":
+		return fmt.Sprintf("table %s gets the rows but is missing or hidden from this user: GRANT SHOW TABLES ON %[1]s", d.name), nil
+	case d.engine == "Distributed" && d.passesOn():
+		return d.problemWithShards(ctx, d.name == t.name)
+	case !d.passesOn() && !d.mergeTree():
+		return fmt.Sprintf("table %s has the %s engine, which cannot drop a repeated insert: use a MergeTree table", d.name, d.engine), nil
+	}
+	return "", nil
+}
+
+// setting returns a numeric setting of a MergeTree table: its own, else the server's.
+func (d definition) setting(ctx context.Context, name string) (int, error) {
+	own := regexp.MustCompile(`(?: SETTINGS|,) ` + name + ` = '?(\d+)`).FindStringSubmatch(d.engineFull)
+	if own != nil {
+		return strconv.Atoi(own[1])
+	}
+	defaults := "merge_tree_settings"
+	if d.replicated() {
+		defaults = "replicated_merge_tree_settings"
+	}
+	n, err := d.site.number(ctx, "SELECT min(toInt64(value))"+d.site.system(defaults)+" WHERE name = "+Quote(name))
+	return int(n), err
+}
+
+// partsWritten sums the block numbers, which count through a table on each server,
+// or through each partition if it is replicated.
+func (d definition) partsWritten(ctx context.Context) (int64, error) {
+	sequence := "table"
+	if d.replicated() {
+		sequence = "partition_id"
+	}
+	if d.site.cluster != "" {
+		sequence += ", _shard_num"
+	}
+	return d.site.number(ctx, "SELECT sum(last + 1) FROM (SELECT max(max_block_number) AS last"+
+		d.site.system("parts")+d.name.where("table")+" GROUP BY "+sequence+")")
+}
+
+func (s site) number(ctx context.Context, sql string) (int64, error) {
+	rows, err := s.host.query(ctx, sql, nil)
+	if err != nil || len(rows) == 0 {
+		return 0, err
+	}
+	return strconv.ParseInt(rows[0][0], 10, 64)
+}
+
+func constraintsOf(definitions []definition) (all []constraint) {
+	for _, d := range definitions {
+		for _, c := range d.constraints() {
+			if !slices.Contains(all, c) {
+				all = append(all, c)
+			}
+		}
+	}
+	return all
+}
