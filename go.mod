@@ -79,5 +79,6 @@ require (
 	github.com/prometheus/procfs v0.22.0 // indirect
 	github.com/spf13/pflag v1.0.9 // indirect
 	github.com/xdg-go/stringprep v1.0.5 // indirect
+	golang.org/x/crypto v0.62.0 // indirect
 	google.golang.org/protobuf v1.36.12 // indirect
 )

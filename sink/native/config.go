@@ -31,7 +31,7 @@ type config struct {
 	cluster        string
 	directToShards bool
 	settings       []wire.Setting
-	trace *wire.Trace
+	trace          *wire.Trace
 	revision       int // lowered by tests
 }
 

@@ -19,10 +19,10 @@ import (
 type DB struct {
 	config *config
 	hosts  []*host
-	peers *peers
+	peers  *peers
 	// database holds the tables whose names are not qualified.
-	database string
-	types    chtype.Parser
+	database    string
+	types       chtype.Parser
 	knowsTokens bool
 }
 
