@@ -26,5 +26,8 @@ type Offset struct {
 	Version int64
 }
 
+// ErrNewerFormat means that bookkeeping was written by a later version of this program.
+var ErrNewerFormat = errors.New("upgrade ingestd")
+
 // ErrOvertaken means that offsets changed after they were read.
 var ErrOvertaken = errors.New("another member has stored these messages")

@@ -89,3 +89,11 @@ type Reloaded struct {
 	Table        string
 	Loaded, Left int
 }
+
+type unobserved struct{}
+
+func (unobserved) Ready(bool)           {}
+func (unobserved) Stored(*StoredBatch)  {}
+func (unobserved) Retried(string)       {}
+func (unobserved) Skipped(int64)        {}
+func (unobserved) Positions([]Position) {}

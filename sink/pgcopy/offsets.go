@@ -44,8 +44,8 @@ func (db *Database) Offsets(ctx context.Context, group string) ([]sink.Offset, e
 	offsets := make([]sink.Offset, len(rows))
 	for i, row := range rows {
 		if format := number(row[4]); format > offsetsFormat {
-			return nil, failure(sink.Invalid, "table %s has format %d for group %q, and this ingestd knows format %d; upgrade it",
-				offsetsTable, format, group, offsetsFormat)
+			return nil, failure(sink.Invalid, "table %s has format %d for group %q, and this ingestd knows format %d; %w",
+				offsetsTable, format, group, offsetsFormat, sink.ErrNewerFormat)
 		}
 		offsets[i] = sink.Offset{Topic: row[0], Partition: int32(number(row[1])), Next: number(row[2]), Version: number(row[3])}
 	}

@@ -1,0 +1,94 @@
+package stream
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"millrace/sink"
+	"millrace/sources/kafka"
+)
+
+const (
+	// A sample is the last sampleOffsets offsets of up to samplePartitions partitions.
+	sampleOffsets    = 250
+	samplePartitions = 16
+	shownRejects     = 5
+)
+
+// Check connects, makes the checks that Run makes at its start, and converts a
+// sample of the latest messages. It writes nothing and joins no group.
+func Check(ctx context.Context, o Options) ([]TableCheck, error) {
+	s := newStream(o)
+	defer s.close()
+	tables, err := s.subscribedTables(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.connect(ctx); err != nil {
+		return nil, err
+	}
+	var checks []TableCheck
+	for _, name := range slices.Sorted(maps.Keys(tables)) {
+		check, err := s.checkTable(ctx, name, tables[name])
+		if err != nil {
+			return checks, err
+		}
+		checks = append(checks, check)
+	}
+	return checks, nil
+}
+
+func (s *stream) checkTable(ctx context.Context, name string, partitions []kafka.TopicPartition) (TableCheck, error) {
+	check := TableCheck{Table: name, Topics: topicsOf(partitions)}
+	if _, err := s.readNotes(ctx, partitions); err != nil {
+		return check, err
+	}
+	t, err := s.inspectTarget(ctx, name)
+	if sink.CauseOf(err) == sink.Missing && s.CreateTable {
+		spec, err := s.inferTable(ctx, name, partitions)
+		if err == nil {
+			check.Create, err = s.db.CreateSQL(spec)
+		}
+		return check, err
+	}
+	if err != nil {
+		return check, err
+	}
+	if s.DeadLetterTopic == "" {
+		if err := t.openRejects(ctx); err != nil && sink.CauseOf(err) != sink.Missing {
+			return check, err
+		}
+	}
+	ranges, err := s.sample(ctx, partitions)
+	if err != nil {
+		return check, err
+	}
+	l, err := t.readLoad(ctx, ranges)
+	if err != nil {
+		return check, err
+	}
+	defer l.release()
+	check.Messages, check.Tombstones = int(l.counts.Messages), int(l.counts.Tombstones)
+	check.Rows, check.Rejected, check.ExtraFields = l.rows(), len(l.rejects), l.newFields()
+	for _, r := range l.rejects[:min(len(l.rejects), shownRejects)] {
+		check.Rejects = append(check.Rejects, r.describe())
+	}
+	return check, nil
+}
+
+// sample returns the ends of some partitions that are not empty.
+func (s *stream) sample(ctx context.Context, partitions []kafka.TopicPartition) ([]kafka.Range, error) {
+	marks, err := s.client.Watermarks(ctx, partitions)
+	// By number first, so that every topic gets its turn.
+	partitions = slices.SortedStableFunc(slices.Values(partitions), func(a, b kafka.TopicPartition) int {
+		return int(a.Partition - b.Partition)
+	})
+	var ranges []kafka.Range
+	for _, p := range partitions {
+		if m := marks[p]; m.Earliest < m.Stable && len(ranges) < samplePartitions {
+			ranges = append(ranges, kafka.Range{TopicPartition: p, From: max(m.Earliest, m.Stable-sampleOffsets), To: m.Stable})
+		}
+	}
+	return ranges, err
+}

@@ -1,0 +1,290 @@
+package stream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"millrace/convert"
+	"millrace/sink"
+	"millrace/sources/kafka"
+)
+
+// A settlement is an operator's word on whether an intent's rows are in the table.
+type settlement uint8
+
+const (
+	unsettled settlement = iota
+	rowsStored
+	rowsNotStored
+)
+
+// replay makes an intent's batch again, stores whatever of it is not stored, and finishes it.
+func (d *intents) replay(ctx context.Context, in *intent, word settlement) error {
+	// A member that is already fenced may have read its successor's intent.
+	a := attempt{intents: d, intent: in, token: in.ID}
+	if err := a.confirm(ctx); err != nil {
+		return err
+	}
+	d.Log.Info("replaying an unfinished batch", "intent", in.ID, "ranges", describeRanges(in.Ranges))
+	l, err := a.reread(ctx)
+	if err != nil {
+		return err
+	}
+	defer l.release()
+	trap("replaying")
+
+	switch word {
+	case unsettled:
+		err = a.replayRows(ctx, l)
+	case rowsNotStored:
+		err = a.insertUnderPresentChecks(ctx, l)
+	case rowsStored:
+		err = a.takeRowsAsStored(ctx, l)
+	}
+	if err != nil {
+		return err
+	}
+	trap("replayed")
+	if err := d.dropStoredRejects(ctx, l, in.Written); err != nil {
+		return err
+	}
+	if err := a.insertRejects(ctx, l); err != nil {
+		return err
+	}
+	siblings, err := d.siblingsWaiting(ctx, in)
+	if err == nil {
+		err = d.finish(ctx, in, siblings)
+	}
+	if err == nil {
+		d.report(l)
+	}
+	return err
+}
+
+// reread makes the intent's load again. A message that the intent lists as
+// rejected stays so even if it converts now, because it may have been stored so.
+func (a *attempt) reread(ctx context.Context) (*load, error) {
+	ranges := slices.Clone(a.intent.Ranges)
+	marks, err := a.client.Watermarks(ctx, partitionsOf(ranges))
+	for i := 0; i < len(ranges) && err == nil; i++ {
+		ranges[i], err = a.withinLog(ranges[i], marks[ranges[i].TopicPartition])
+	}
+	if err != nil {
+		return nil, err
+	}
+	l, err := a.readLoad(ctx, ranges)
+	if err != nil {
+		return nil, err
+	}
+	l.id, l.counts.Replayed = a.intent.ID, true
+
+	listed, verdicts := a.intent.listed(), map[place]verdict{}
+	for _, p := range l.pieces() {
+		for row := range p.block.Rows() {
+			if at := p.placeOf(row); listed[at] {
+				verdicts[at] = verdict{reason: reasonEarlier, message: "did not convert before the table or the config changed; reload it"}
+			}
+		}
+	}
+	return l, a.reject(ctx, l, verdicts)
+}
+
+// replayRows sends the rows again if the token is sure to drop a repeat of
+// exactly these rows. Otherwise it asks the table what it holds.
+func (a *attempt) replayRows(ctx context.Context, l *load) error {
+	dedup, err := a.deduplication(ctx, 0)
+	if err != nil {
+		return err
+	}
+	doubt := a.intent.doubt(l, dedup)
+	if doubt == "" {
+		if err := a.insertRows(ctx, l); !errors.Is(err, errChecksChanged) {
+			return err
+		}
+		doubt = "a constraint added since refuses some of its rows"
+	}
+	search, err := a.offsetSearch(ctx, dedup)
+	if err != nil {
+		return err
+	}
+	if search == nil {
+		return fatalf("cannot tell whether batch %s (%s) is in table %s: %s. Look for its rows, stop the pipeline everywhere, and run "+
+			"`ingestd settle --config FILE --pipeline %s --intent %[1]s` with --stored if they are there or --not-stored if they are not",
+			a.intent.ID, describeRanges(a.intent.Ranges), a.table.Name(), doubt, a.Name)
+	}
+	stored, err := findStored(ctx, a.table, a.intent.Ranges, search)
+	if err != nil {
+		return err
+	}
+	a.Log.Info("settled a batch from the table", "intent", a.intent.ID, "why", doubt, "stored", len(stored))
+	isStored := func(p place) bool { return stored[p] }
+	l.dropRows(isStored)
+	l.dropRejects(isStored)
+	if len(stored) > 0 {
+		a.token += "-after-" + strconv.Itoa(len(stored)) // the first token has served other rows
+	}
+	return a.insertUnderPresentChecks(ctx, l)
+}
+
+// doubt says why sending the load again might repeat or lose a message, or is empty.
+func (in *intent) doubt(l *load, now sink.Deduplication) string {
+	since := now.Parts - in.parts
+	listed := in.listed()
+	switch {
+	case now.Parts == 0 && now.KeepsRows:
+		return "" // an empty table holds nothing to repeat
+	case since < 0:
+		return "parts were removed from the table, which may have forgotten the batch's token"
+	// The margins are for what happens before the replay arrives.
+	case since > int64(now.Window)*3/4:
+		return fmt.Sprintf("up to %d parts were written since, and the table remembers the tokens of %d", since, now.Window)
+	case now.MaxAge > 0 && time.Since(in.Written) > now.MaxAge*3/4:
+		return fmt.Sprintf("it was begun %s ago, and the table remembers tokens for %s", time.Since(in.Written).Round(time.Second), now.MaxAge)
+	case in.checks != "" && in.checks != fingerprint([]byte(now.Checks)):
+		return "the table's constraints have changed since"
+	case in.digest != "" && in.digest != in.digestOf(l.rejected()),
+		in.digest == "" && slices.ContainsFunc(l.rejected(), func(p place) bool { return !listed[p] }):
+		return "the table or the config has changed since, and other messages are rejected now"
+	}
+	return ""
+}
+
+// insertUnderPresentChecks stores rows that are known not to be in the table.
+func (a *attempt) insertUnderPresentChecks(ctx context.Context, l *load) error {
+	return a.sifting(ctx, l, func() error { return a.target.insertRows(ctx, a.insert, l, a.token) })
+}
+
+// takeRowsAsStored leaves in the load only the rejects of the attempt that stored the rows.
+func (a *attempt) takeRowsAsStored(ctx context.Context, l *load) error {
+	if a.intent.digest == "" {
+		listed := a.intent.listed()
+		l.dropRejects(func(p place) bool { return !listed[p] })
+	}
+	if a.intent.checks == "" {
+		return nil
+	}
+	verdicts, err := a.refusals(ctx, l)
+	if err != nil {
+		return err
+	}
+	return a.reject(ctx, l, verdicts)
+}
+
+// A searcher says how to look for a range's messages in a table.
+type searcher func(kafka.Range) sink.OffsetSearch
+
+// offsetSearch returns nil if the table does not show which messages it holds.
+func (t *target) offsetSearch(ctx context.Context, dedup sink.Deduplication) (searcher, error) {
+	columns := map[convert.SourceKind]string{}
+	for name, source := range t.Convert.Columns {
+		columns[source.Kind] = name
+	}
+	topic, partition, offset := columns[convert.FromTopic], columns[convert.FromPartition], columns[convert.FromOffset]
+	if !dedup.KeepsRows || partition == "" || offset == "" {
+		return nil, nil
+	}
+	if topic == "" {
+		tables, err := t.subscribedTables(ctx)
+		if err != nil || len(topicsOf(tables[t.name])) != 1 {
+			return nil, err
+		}
+	}
+	return func(span kafka.Range) sink.OffsetSearch {
+		equal := map[string]string{partition: strconv.Itoa(int(span.Partition))}
+		if topic != "" {
+			equal[topic] = span.Topic
+		}
+		return sink.OffsetSearch{Column: offset, From: span.From, To: span.To, Equal: equal}
+	}, nil
+}
+
+func findStored(ctx context.Context, table sink.Table, ranges []kafka.Range, search searcher) (map[place]bool, error) {
+	stored := map[place]bool{}
+	for _, span := range ranges {
+		found, err := table.(sink.OffsetFinder).FindOffsets(ctx, search(span))
+		if err != nil {
+			return nil, err
+		}
+		for _, offset := range found {
+			stored[place{span.TopicPartition, offset}] = true
+		}
+	}
+	return stored, nil
+}
+
+// siblingsWaiting returns those that still carry the intent. The others have
+// moved on, or were moved on purpose.
+func (d *intents) siblingsWaiting(ctx context.Context, in *intent) ([]kafka.Range, error) {
+	notes, err := d.readNotes(ctx, partitionsOf(in.Ranges[1:]))
+	return slices.DeleteFunc(slices.Clone(in.Ranges[1:]), func(span kafka.Range) bool {
+		return notes[span.TopicPartition].id != in.ID
+	}), err
+}
+
+// Settle finishes an intent that the pipeline stopped at, on the operator's word
+// that its rows are in the table or are not. The group must have no members.
+func Settle(ctx context.Context, o Options, id string, stored bool) error {
+	o.SkipExpired = o.SkipExpired || stored
+	s := newStream(o)
+	defer s.close()
+	partitions, err := s.client.Partitions(ctx, s.Group.Subscription)
+	if err != nil {
+		return err
+	}
+	_, pending, err := s.positions(ctx, partitions)
+	if err != nil {
+		return err
+	}
+	i := slices.IndexFunc(pending, func(in *intent) bool { return in.ID == id })
+	if i < 0 {
+		return fmt.Errorf("group %q has no unfinished batch %q; `ingestd status` lists those it has", s.Group.Name, id)
+	}
+	if err := s.connect(ctx); err != nil {
+		return err
+	}
+	if !s.usesTokens() {
+		return errors.New("only exactly-once delivery to ClickHouse has batches to settle")
+	}
+	in := pending[i]
+	t, err := s.openTarget(ctx, s.tableOf(in.Ranges[0].Topic), partitionsOf(in.Ranges))
+	if err != nil {
+		return err
+	}
+	d := intents{target: t, commit: func(ctx context.Context, commits map[kafka.TopicPartition]kafka.Commit) error {
+		return s.client.Commit(ctx, s.Group.Name, commits)
+	}}
+	if stored {
+		return d.replay(ctx, in, rowsStored)
+	}
+	return d.replay(ctx, in, rowsNotStored)
+}
+
+func partitionsOf(ranges []kafka.Range) []kafka.TopicPartition {
+	partitions := make([]kafka.TopicPartition, len(ranges))
+	for i, span := range ranges {
+		partitions[i] = span.TopicPartition
+	}
+	return partitions
+}
+
+// topicsOf takes partitions that are in order.
+func topicsOf(partitions []kafka.TopicPartition) []string {
+	topics := make([]string, len(partitions))
+	for i, p := range partitions {
+		topics[i] = p.Topic
+	}
+	return slices.Compact(topics)
+}
+
+func describeRanges(ranges []kafka.Range) string {
+	texts := make([]string, len(ranges))
+	for i, span := range ranges {
+		texts[i] = fmt.Sprintf("%v offsets %d to %d", span.TopicPartition, span.From, span.To-1)
+	}
+	return strings.Join(texts, ", ")
+}

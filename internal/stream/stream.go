@@ -1,0 +1,249 @@
+package stream
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"runtime"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+
+	"millrace/batch"
+	"millrace/internal/destination"
+	"millrace/sink"
+	"millrace/sources/kafka"
+)
+
+// offsets has a position for each of some partitions.
+type offsets = map[kafka.TopicPartition]int64
+
+// A stream is one pipeline's settings and connections.
+type stream struct {
+	Options
+	client *kafka.Client
+	// db and deadLetters are set by connect.
+	db          sink.Database
+	deadLetters *kafka.Producer
+
+	// latest has the starts for Start.Latest, and ends the ends of a bounded run.
+	// Both are fixed before the group is joined.
+	latest, ends offsets
+
+	mu          sync.Mutex
+	troubles    int             // the pipeline is ready while there are none
+	extraFields map[string]bool // those already logged
+}
+
+func newStream(o Options) *stream {
+	o.FlushInterval = cmp.Or(o.FlushInterval, DefaultFlushInterval)
+	o.BatchRows = cmp.Or(o.BatchRows, DefaultBatchRows)
+	o.BatchBytes = cmp.Or(o.BatchBytes, DefaultBatchBytes)
+	o.Lanes = cmp.Or(o.Lanes, min(max(1, runtime.GOMAXPROCS(0)/2), 4))
+	o.Group.SessionTimeout = cmp.Or(o.Group.SessionTimeout, kafka.DefaultSessionTimeout)
+	o.Budget = cmp.Or(o.Budget, batch.NewBudget(DefaultBudget))
+	o.Log = cmp.Or(o.Log, slog.Default())
+	if o.Observer == nil {
+		o.Observer = unobserved{}
+	}
+	o.Convert.IgnoreExtra, o.Convert.DeleteTombstones = true, o.DeleteTombstones
+	return &stream{Options: o, client: kafka.NewClient(o.Kafka), extraFields: map[string]bool{}}
+}
+
+// connect opens whichever of the database and the dead-letter topic is not open yet.
+func (s *stream) connect(ctx context.Context) error {
+	if s.db == nil {
+		db, err := destination.Open(ctx, s.To)
+		if err != nil {
+			return err
+		}
+		s.db = db
+	}
+	if s.DeadLetterTopic == "" || s.deadLetters != nil {
+		return nil
+	}
+	var err error
+	s.deadLetters, err = s.client.NewProducer(ctx, s.DeadLetterTopic)
+	return err
+}
+
+func (s *stream) close() {
+	if s.db != nil {
+		s.db.Close()
+	}
+	if s.deadLetters != nil {
+		s.deadLetters.Close()
+	}
+	s.client.Close()
+}
+
+var topicToName = strings.NewReplacer(".", "_", "-", "_")
+
+func (s *stream) tableOf(topic string) string {
+	return cmp.Or(s.Tables[topic], strings.ReplaceAll(s.Table, TopicPlaceholder, topicToName.Replace(topic)))
+}
+
+// byTable sorts partitions under the names of their tables.
+func (s *stream) byTable(partitions []kafka.TopicPartition) (map[string][]kafka.TopicPartition, error) {
+	tables := map[string][]kafka.TopicPartition{}
+	for _, p := range partitions {
+		name := s.tableOf(p.Topic)
+		if name == "" {
+			return nil, fatalf("topic %q has no table; add it to tables, or set table", p.Topic)
+		}
+		if p.Topic == s.DeadLetterTopic {
+			return nil, fatalf("the pipeline would read its own dead-letter topic %q; name another", p.Topic)
+		}
+		tables[name] = append(tables[name], p)
+	}
+	return tables, nil
+}
+
+// subscribedTables is byTable for the whole subscription.
+func (s *stream) subscribedTables(ctx context.Context) (map[string][]kafka.TopicPartition, error) {
+	partitions, err := s.client.Partitions(ctx, s.Group.Subscription)
+	if err != nil {
+		return nil, err
+	}
+	return s.byTable(partitions)
+}
+
+// Run streams until stop is closed, and then stores what it has read, commits
+// and leaves the group. It also returns nil once Drain or End is reached. Ending
+// ctx leaves at once, which is as safe as a crash.
+//
+// A wrong password, a missing topic or a table that does not suit is an error at
+// the start. Later it is waited out, like every failure of a server.
+func Run(ctx context.Context, stop <-chan struct{}, o Options) error {
+	s := newStream(o)
+	defer s.close()
+	defer s.Observer.Ready(false)
+	if s.End.After(time.Now()) {
+		return fmt.Errorf("the end time %s has not come yet", s.End.Format(time.RFC3339))
+	}
+	running, cancel := until(ctx, stop)
+	defer cancel()
+
+	s.Log.Info("starting the pipeline", "group", s.Group.Name, "to", destination.Display(s.To))
+	w := s.newWaiter()
+	w.trouble(true)
+	for {
+		err := s.prepare(running)
+		switch {
+		case running.Err() != nil:
+			return ctx.Err()
+		case err == nil:
+			return s.runMember(ctx, running, w)
+		case s.Drain || !passes(err):
+			return err
+		}
+		w.wait(running, err)
+	}
+}
+
+// passes reports whether a failure at the start is likely to end by itself.
+func passes(err error) bool {
+	cause := sink.CauseOf(err)
+	return cause == sink.Unavailable || cause == sink.Missing || cause == sink.Changed || kafka.Temporary(err) ||
+		errors.Is(err, errNoSample)
+}
+
+// prepare fixes the run's bounds and opens every table once, to fail early.
+func (s *stream) prepare(ctx context.Context) error {
+	partitions, err := s.client.Partitions(ctx, s.Group.Subscription)
+	if err != nil {
+		return err
+	}
+	tables, err := s.byTable(partitions)
+	if err != nil {
+		return err
+	}
+	if err := s.fixBounds(ctx, partitions); err != nil {
+		return err
+	}
+	if err := s.connect(ctx); err != nil {
+		return err
+	}
+	for name, partitions := range tables {
+		_, err := s.openTarget(ctx, name, partitions)
+		// One topic whose table is yet to come must not hold up the others.
+		if err != nil && (s.Drain || !passes(err) || len(tables) == 1) {
+			return err
+		}
+	}
+	return nil
+}
+
+// until returns a context that also ends when done is closed.
+func until(ctx context.Context, done <-chan struct{}) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	go func() {
+		select {
+		case <-done:
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+	return ctx, cancel
+}
+
+// sleep reports whether the whole time passed before ctx ended.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// A waiter paces the retries of one activity, and keeps the pipeline unready
+// while that is failing. It is safe for concurrent use.
+type waiter struct {
+	*stream
+	// The stream's mutex guards these.
+	pause    *backoff.ExponentialBackOff
+	troubled bool
+}
+
+func (s *stream) newWaiter() *waiter {
+	pause := backoff.NewExponentialBackOff()
+	pause.InitialInterval, pause.Multiplier, pause.MaxInterval = 50*time.Millisecond, 2, 10*time.Second
+	return &waiter{stream: s, pause: pause}
+}
+
+func (w *waiter) wait(ctx context.Context, err error) {
+	w.trouble(true)
+	w.mu.Lock()
+	pause := w.pause.NextBackOff()
+	w.mu.Unlock()
+	w.Observer.Retried(causeLabel(err))
+	w.Log.Warn("waiting to try again", "error", err, "pause", pause.Round(time.Millisecond))
+	sleep(ctx, pause)
+}
+
+// succeeded makes the next failure's pause a short one again.
+func (w *waiter) succeeded() {
+	w.trouble(false)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.pause.Reset()
+}
+
+func (w *waiter) trouble(troubled bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if troubled == w.troubled {
+		return
+	}
+	if w.troubled = troubled; troubled {
+		w.troubles++
+	} else {
+		w.troubles--
+	}
+	w.Observer.Ready(w.troubles == 0)
+}

@@ -1,0 +1,56 @@
+package native
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"millrace/sink"
+)
+
+// FindOffsets implements sink.OffsetFinder.
+func (t *Table) FindOffsets(ctx context.Context, search sink.OffsetSearch) ([]int64, error) {
+	sql := fmt.Sprintf("SELECT DISTINCT toInt64(%s) FROM %s WHERE toInt64(%[1]s) >= %[3]d AND toInt64(%[1]s) < %[4]d",
+		QuoteName(search.Column), t.name.sql(), search.From, search.To)
+	for column, value := range search.Equal {
+		sql += " AND " + QuoteName(column) + " = " + Quote(value)
+	}
+	rows, err := t.db.Query(ctx, sql, nil)
+	offsets := make([]int64, len(rows))
+	for i := 0; i < len(rows) && err == nil; i++ {
+		offsets[i], err = strconv.ParseInt(rows[i][0], 10, 64)
+	}
+	return offsets, err
+}
+
+const rejectKey = "(kafka_topic, kafka_partition, kafka_offset, batch_id)"
+
+func rejectTuple(key sink.RejectKey) string {
+	return fmt.Sprintf("(%s, %d, %d, %s)", Quote(key.Topic), key.Partition, key.Offset, Quote(key.Batch))
+}
+
+// ReadRejects implements sink.RejectsTable.
+func (t *Table) ReadRejects(ctx context.Context, pipeline string, after sink.RejectKey, limit int) ([]sink.RejectedMessage, error) {
+	// The sort key's index serves the comparisons of single columns, not that of tuples.
+	rows, err := t.db.Query(ctx, fmt.Sprintf(`SELECT kafka_topic, kafka_partition, kafka_offset, batch_id,
+			ifNull(toString(toUnixTimestamp64Milli(kafka_timestamp)), ''),
+			ifNull('x' || hex(kafka_key), ''), ifNull('x' || hex(kafka_value), ''), kafka_headers, format_version
+		FROM %s WHERE pipeline = %s AND %s > %s
+			AND (kafka_topic > %[5]s OR kafka_topic = %[5]s AND (kafka_partition > %[6]d OR kafka_partition = %[6]d AND kafka_offset >= %[7]d))
+		ORDER BY kafka_topic, kafka_partition, kafka_offset, batch_id LIMIT %d`,
+		t.name.sql(), Quote(pipeline), rejectKey, rejectTuple(after), Quote(after.Topic), after.Partition, after.Offset, limit), nil)
+	if err != nil {
+		return nil, err
+	}
+	return sink.ParseRejects(rows)
+}
+
+// DeleteRejects implements sink.RejectsTable, in one statement.
+func (t *Table) DeleteRejects(ctx context.Context, _ sink.Tx, keys []sink.RejectKey) error {
+	tuples := make([]string, len(keys))
+	for i, key := range keys {
+		tuples[i] = rejectTuple(key)
+	}
+	return t.db.Exec(ctx, "DELETE FROM "+t.name.sql()+" WHERE "+rejectKey+" IN ("+strings.Join(tuples, ",")+")", nil)
+}
