@@ -55,6 +55,7 @@ func startSecuredBroker(t *testing.T) securedBroker {
 		"listener.name.mutual.ssl.client.auth=required",
 		"listener.name.login.sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER",
 		"connections.max.reauth.ms=4000",
+		"authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer", "super.users=User:ANONYMOUS",
 		fmt.Sprintf(module, "plain", "plain.Plain", `user_alice="s3cret"`),
 		fmt.Sprintf(module, "scram-sha-256", "scram.Scram", ""),
 		fmt.Sprintf(module, "scram-sha-512", "scram.Scram", ""),
@@ -70,11 +71,25 @@ func startSecuredBroker(t *testing.T) securedBroker {
 	return securedBroker{server, authority, address(0), address(1), address(2)}
 }
 
+// allow gives alice one operation, and waits until the broker knows of it.
+func (b securedBroker) allow(t *testing.T, operation kadm.ACLOperation, resources *kadm.ACLBuilder) {
+	admin := kadm.NewClient(b.Client(t))
+	acls := resources.Allow("User:alice", "User:CN=alice").AllowHosts("*").Operations(operation).ResourcePatternType(kadm.ACLPatternLiteral)
+	_, err := admin.CreateACLs(patient(t), acls)
+	check(t, err)
+	eventually(t, "the ACLs apply", func() bool {
+		found, err := admin.DescribeACLs(patient(t), acls)
+		check(t, err)
+		return !slices.ContainsFunc(found, func(r kadm.DescribeACLsResult) bool { return len(r.Described) == 0 })
+	})
+}
+
 func TestSecuredConnections(t *testing.T) {
 	t.Parallel()
 	b := startSecuredBroker(t)
 	topic := b.NewTopic(t, 1)
 	topic.Produce(t, "hello")
+	b.allow(t, kadm.OpRead, kadm.NewACLs().Topics(topic.Name).Groups(topic.Name))
 	stranger := testserver.NewAuthority(t)
 	trusting := &TLS{CAFile: b.authority.CertFile}
 	presenting := func(c *testserver.Certificate) *TLS {
@@ -138,6 +153,26 @@ func TestSecuredConnections(t *testing.T) {
 		check(t, os.Rename(good.CertFile, files.CertFile))
 		check(t, os.Rename(good.KeyFile, files.KeyFile))
 		check(t, try(c))
+	})
+
+	t.Run("the documented ACLs are enough, and others are refused", func(t *testing.T) {
+		c, ctx, other := NewClient(login(Plain("alice", fixed("s3cret")))), patient(t), b.NewTopic(t, 1)
+		defer c.Close()
+		_, reading := c.Partitions(ctx, Subscription{Topics: []string{other.Name}})
+		_, asking := c.Committed(ctx, other.Name, []TopicPartition{first(topic)})
+		for _, err := range []error{reading, asking} {
+			if err == nil || Temporary(err) || !strings.Contains(err.Error(), other.Name) || !strings.Contains(err.Error(), "Authorization") {
+				t.Errorf("got %v", err)
+			}
+		}
+		watermarks(t, c, first(topic))
+		_, err := c.Committed(ctx, topic.Name, []TopicPartition{first(topic)})
+		check(t, err)
+		b.allow(t, kadm.OpWrite, kadm.NewACLs().Topics(other.Name))
+		producer, err := c.NewProducer(ctx, other.Name)
+		check(t, err)
+		defer producer.Close()
+		check(t, producer.Produce(ctx, []Record{{Value: []byte("dead")}}))
 	})
 
 	t.Run("a member outlives its tokens", func(t *testing.T) {
