@@ -23,8 +23,13 @@ type definition struct {
 	// SelfReferences is "", or says when a foreign key to the table itself is
 	// checked: "immediate" or "deferred".
 	SelfReferences string
-	Attributes     []attribute
-	UniqueKeys     []uniqueKey // the primary key first
+	// MayStage says that the user may make temporary tables.
+	MayStage   bool
+	Attributes []attribute
+	// UniqueKeys can serve an upsert. The primary key is first.
+	UniqueKeys []uniqueKey
+	// UniqueIndexes also counts those that cannot, and exclusion constraints.
+	UniqueIndexes int
 }
 
 type attribute struct {
@@ -51,6 +56,9 @@ SELECT json_build_object(
 	'Checks', EXISTS (SELECT FROM pg_constraint WHERE conrelid = ANY (tree) AND contype = 'c'),
 	'SelfReferences', (SELECT max(CASE WHEN condeferred THEN 'deferred' ELSE 'immediate' END)
 		FROM pg_constraint WHERE conrelid = c.oid AND confrelid = c.oid),
+	'MayStage', has_database_privilege(current_database(), 'TEMP'),
+	'UniqueIndexes', (SELECT count(*) FROM pg_index JOIN pg_class i ON i.oid = indexrelid WHERE indrelid = ANY (tree)
+		AND (indisunique OR indisexclusion) AND (indrelid = c.oid OR NOT i.relispartition)),
 	'Attributes', (SELECT json_agg(json_build_object(
 			'Name', attname, 'TypeName', format_type(atttypid, atttypmod), 'Type', atttypid::int8,
 			'Modifier', atttypmod, 'Dimensions', attndims, 'NotNull', attnotnull,
@@ -94,7 +102,7 @@ WITH RECURSIVE used (oid) AS (
 	SELECT atttypid FROM pg_attribute WHERE attrelid = $1::oid AND attnum > 0 AND NOT attisdropped
 	UNION SELECT (SELECT greatest(typbasetype, typelem) FROM pg_type t WHERE t.oid = used.oid) FROM used)
 SELECT json_object_agg(oid, json_build_object(
-	'OID', oid::int8, 'Name', typname, 'Spelling', format_type(oid, NULL),
+	'OID', oid::int8, 'Name', typname, 'Spelling', format_type(oid, -1),
 	'Builtin', typnamespace = 'pg_catalog'::regnamespace, 'Category', typcategory,
 	'Base', typbasetype::int8, 'Modifier', typtypmod, 'Dimensions', typndims,
 	'NotNull', typnotnull, 'HasDefault', typdefault IS NOT NULL,

@@ -15,12 +15,11 @@ const (
 
 var buffers = sync.Pool{New: func() any { return new([]byte) }}
 
-// copy sends the rows of a shape as one binary COPY.
-func (tx *Tx) copy(ctx context.Context, t *Table, sh *shape) error {
+// copy sends the rows of a shape as one binary COPY. The target is SQL.
+func (tx *Tx) copy(ctx context.Context, t *Table, sh *shape, target string) error {
 	buffer, _ := buffers.Get().(*[]byte)
 	stream := newCopyStream(ctx, t, sh, *buffer)
-	sql := "COPY " + t.Name() + " (" + t.columnList(sh.given) + ") FROM STDIN (FORMAT binary)"
-	_, err := tx.conn.CopyFrom(ctx, stream, sql)
+	_, err := tx.conn.CopyFrom(ctx, stream, "COPY "+target+" FROM STDIN (FORMAT binary)")
 	// After a broken connection, pgconn's goroutine may still be reading the
 	// stream, and the batch is about to be the caller's again.
 	*buffer = stream.stop()

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"hash/maphash"
-	"slices"
 	"strconv"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -19,52 +17,41 @@ const (
 	maxPrepared = 256
 )
 
-// A pipeline sends rows as Bind and Execute messages, with one Sync at the end.
+// A pipeline sends each row as a Bind and an Execute, with one Sync at the end.
 type pipeline struct {
 	table *Table
 	wire  *pgconn.Pipeline
 	// prefix makes the statements' names unique on a pooler's connection.
 	prefix   string
-	prepared map[statementKey]*statement
+	prepared map[*shape]*prepared
 	// unread counts the requests of the last window, and queued those of this one.
 	unread, queued, queuedBytes int
 
-	// The rows that wait for a statement have one shape and different keys.
-	shape       *shape
-	maxRows     int
-	values, key rowEncoder
-	encoded     []byte
-	ends        []int // of each row in encoded
-	hashes      []uint64
-	seed        maphash.Seed
-
-	scratch []byte
+	encoded []byte
 	params  [][]byte
 }
 
-type statementKey struct {
-	shape *shape
-	rows  int
-}
-
-type statement struct {
+type prepared struct {
 	name    string
 	formats []int16
+	encoder rowEncoder
 }
 
-// sendStatements writes rows by INSERT, UPDATE and DELETE.
-func (tx *Tx) sendStatements(ctx context.Context, s *shaper) error {
-	p := &pipeline{
-		table: s.table, wire: tx.conn.StartPipeline(ctx), seed: maphash.MakeSeed(),
-		prefix: "millrace_" + rand.Text() + "_", prepared: map[statementKey]*statement{},
-		key: rowEncoder{table: s.table, columns: s.table.key},
+// pipe writes rows in the order given.
+func (tx *Tx) pipe(ctx context.Context, t *Table, runs []run) error {
+	if len(runs) == 0 {
+		return nil
 	}
-	err := p.sendAll(ctx, s)
+	p := &pipeline{
+		table: t, wire: tx.conn.StartPipeline(ctx),
+		prefix: "millrace_" + rand.Text() + "_", prepared: map[*shape]*prepared{},
+	}
+	err := p.sendAll(ctx, runs)
 	// After an error the server skips to the Sync, so the statements are closed
 	// after it. That works in a failed transaction too.
 	p.wire.SendPipelineSync()
-	for _, prepared := range p.prepared {
-		p.wire.SendDeallocate(prepared.name)
+	for _, statement := range p.prepared {
+		p.wire.SendDeallocate(statement.name)
 	}
 	if err = cmp.Or(err, p.wire.Sync(), p.wire.Close()); err != nil {
 		return classify(ctx, err)
@@ -72,20 +59,11 @@ func (tx *Tx) sendStatements(ctx context.Context, s *shaper) error {
 	return nil
 }
 
-func (p *pipeline) sendAll(ctx context.Context, s *shaper) error {
-	runs := s.runs
-	if !s.orderMatters() {
-		runs = nil
-		for _, sh := range s.shapes {
-			for _, part := range sh.rows {
-				runs = append(runs, run{part, sh})
-			}
-		}
-	}
+func (p *pipeline) sendAll(ctx context.Context, runs []run) error {
 	for _, r := range runs {
-		p.switchTo(r.shape)
+		statement := p.prepare(r.shape)
 		for row := r.from; row < r.to; row++ {
-			p.add(r, row)
+			p.queue(statement, statement.encoder.sourcesOf(r.block), row)
 			if p.queued < windowRequests && p.queuedBytes < windowBytes {
 				continue
 			}
@@ -94,85 +72,43 @@ func (p *pipeline) sendAll(ctx context.Context, s *shaper) error {
 			}
 		}
 	}
-	p.queueRows()
 	if err := p.sendWindow(); err != nil {
 		return err
 	}
 	return p.readWindow()
 }
 
-func (p *pipeline) switchTo(sh *shape) {
-	if sh != p.shape {
-		p.queueRows()
-		p.shape, p.maxRows = sh, p.table.statementRows(sh)
-		p.values = rowEncoder{table: p.table, columns: sh.given, sources: p.values.sources}
+func (p *pipeline) prepare(sh *shape) *prepared {
+	if statement, ok := p.prepared[sh]; ok {
+		return statement
 	}
-}
-
-func (p *pipeline) add(r run, row int) {
-	if p.table.upsert && p.maxRows > 1 {
-		p.scratch = appendValues(p.scratch[:0], p.key.sourcesOf(r.block), row)
-		hash := maphash.Bytes(p.seed, p.scratch)
-		if slices.Contains(p.hashes, hash) {
-			p.queueRows()
-		}
-		p.hashes = append(p.hashes, hash)
-	}
-	p.encoded = appendValues(p.encoded, p.values.sourcesOf(r.block), row)
-	p.ends = append(p.ends, len(p.encoded))
-	if len(p.ends) == p.maxRows || len(p.encoded) >= windowBytes {
-		p.queueRows()
-	}
-}
-
-// queueRows queues the waiting rows, in statements of only a few sizes.
-func (p *pipeline) queueRows() {
-	start, size := 0, p.maxRows
-	for ends := p.ends; len(ends) > 0; ends = ends[size:] {
-		for size > len(ends) {
-			size = max(1, size/4)
-		}
-		p.queue(size, p.encoded[start:ends[size-1]])
-		start = ends[size-1]
-	}
-	p.encoded, p.ends, p.hashes = p.encoded[:0], p.ends[:0], p.hashes[:0]
-}
-
-func (p *pipeline) queue(rows int, encoded []byte) {
-	prepared := p.prepare(rows)
-	p.queued++
-	p.queuedBytes += len(encoded)
-	p.params = p.params[:0]
-	for len(encoded) > 0 {
-		var value []byte
-		if length := be.Uint32(encoded); length != nullLength {
-			value = encoded[4 : 4+length]
-		}
-		p.params, encoded = append(p.params, value), encoded[4+len(value):]
-	}
-	p.wire.SendQueryPrepared(prepared.name, p.params, prepared.formats, nil)
-}
-
-func (p *pipeline) prepare(rows int) *statement {
-	key := statementKey{p.shape, rows}
-	if prepared, ok := p.prepared[key]; ok {
-		return prepared
-	}
-	prepared := &statement{}
+	statement := &prepared{encoder: rowEncoder{table: p.table, columns: sh.given}}
 	if len(p.prepared) < maxPrepared {
-		prepared.name = p.prefix + strconv.Itoa(len(p.prepared))
-		p.prepared[key] = prepared
+		statement.name = p.prefix + strconv.Itoa(len(p.prepared))
+		p.prepared[sh] = statement
 	}
 	var oids []uint32
-	for range rows {
-		for _, i := range p.shape.given {
-			oid, format := p.table.columns[i].parameterType()
-			oids, prepared.formats = append(oids, oid), append(prepared.formats, format)
-		}
+	for _, i := range sh.given {
+		oid, format := p.table.columns[i].parameterType()
+		oids, statement.formats = append(oids, oid), append(statement.formats, format)
 	}
-	p.wire.SendPrepare(prepared.name, p.table.statementSQL(p.shape, rows), oids)
+	p.wire.SendPrepare(statement.name, p.table.statementSQL(sh, ""), oids)
 	p.queued++
-	return prepared
+	return statement
+}
+
+func (p *pipeline) queue(statement *prepared, sources []source, row int) {
+	p.encoded, p.params = appendValues(p.encoded[:0], sources, row), p.params[:0]
+	for rest := p.encoded; len(rest) > 0; {
+		var value []byte
+		if length := be.Uint32(rest); length != nullLength {
+			value = rest[4 : 4+length]
+		}
+		p.params, rest = append(p.params, value), rest[4+len(value):]
+	}
+	p.wire.SendQueryPrepared(statement.name, p.params, statement.formats, nil)
+	p.queued++
+	p.queuedBytes += len(p.encoded)
 }
 
 func (p *pipeline) sendWindow() error {

@@ -36,7 +36,8 @@ func (tx *Tx) Sift(ctx context.Context, table sink.Table, b *batch.Batch, limit 
 	}
 	s := &sifter{tx: tx, table: t, batch: b, limit: limit}
 	if references := t.layout.SelfReferences; references != "" {
-		s.seesLaterRows = references == "deferred" || t.divide(wholeBatch(b)).canCopy()
+		shapes := t.divide(wholeBatch(b)).shapes
+		s.seesLaterRows = references == "deferred" || len(shapes) == 1 && t.canCopy(shapes[0])
 	}
 	if err := s.siftAll(ctx); err != nil {
 		return nil, err

@@ -8,29 +8,10 @@ import (
 	"millrace/batch"
 )
 
-const (
-	// maxStatementRows is where longer lists of VALUES stop being faster.
-	maxStatementRows = 64
-	// maxStatementValues keeps the plan of a statement for a wide table small.
-	maxStatementValues = 4096
-)
-
-// statementRows returns how many rows of a shape one statement may carry.
-func (t *Table) statementRows(sh *shape) int {
-	// An upsert cannot touch a row twice, and only exact keys show a repeat.
-	inexact := func(i int) bool { return !t.columns[i].codec.exact || t.columns[i].LooseCollation }
-	// A reference to a later row must not pass or fail by where a statement ends.
-	if len(sh.given) == 0 || sh.deletes || t.layout.SelfReferences == "immediate" ||
-		t.upsert && (t.layout.Triggers || t.updatesFirst(sh) || slices.ContainsFunc(t.key, inexact)) {
-		return 1
-	}
-	return min(maxStatementRows, maxStatementValues/len(sh.given))
-}
-
 // updatesFirst reports whether a partial row could be a valid update and yet be
 // refused by ON CONFLICT, which checks it as a new row before it finds the old.
 func (t *Table) updatesFirst(sh *shape) bool {
-	if slices.ContainsFunc(t.key, func(i int) bool { return sh.absences[i] != batch.Given }) {
+	if !t.upsert || sh.deletes || slices.ContainsFunc(t.key, func(i int) bool { return sh.absences[i] != batch.Given }) {
 		return false
 	}
 	for i, absence := range sh.absences {
@@ -41,53 +22,55 @@ func (t *Table) updatesFirst(sh *shape) bool {
 	return false
 }
 
-// statementSQL returns the statement for a number of rows of a shape. Its
-// parameters are the given columns, row after row.
-func (t *Table) statementSQL(sh *shape, rows int) string {
+// A statement spells the SQL for rows of one shape.
+type statement struct {
+	*Table
+	*shape
+	// staging names the table that holds the given columns as c0, c1 and so on.
+	// Without one they are the parameters.
+	staging string
+}
+
+func (t *Table) statementSQL(sh *shape, staging string) string {
+	s := statement{t, sh, staging}
 	switch {
 	case sh.deletes:
-		return "DELETE FROM " + t.Name() + " WHERE " + t.keyCondition(sh)
+		return "DELETE FROM " + t.Name() + " target" + s.source("USING") + s.whereKey()
 	case len(sh.given) == 0:
 		return "INSERT INTO " + t.Name() + " DEFAULT VALUES"
+	case !t.upsert:
+		return s.insert()
+	case t.updatesFirst(sh):
+		return s.updateOrInsert() + s.onConflict()
 	}
-	lists := make([]string, rows)
-	for row := range lists {
-		values := make([]string, len(sh.given))
-		for place, i := range sh.given {
-			values[place] = t.columns[i].parameter(row*len(sh.given) + place)
-		}
-		lists[row] = strings.Join(values, ", ")
+	return s.insert() + s.onConflict()
+}
+
+func (s statement) insert() string {
+	values := make([]string, len(s.given))
+	for place, i := range s.given {
+		values[place] = s.value(i)
 	}
 	// As in COPY, a value given for an identity column is stored.
-	insert := "INSERT INTO " + t.Name() + " (" + t.columnList(sh.given) + ") OVERRIDING SYSTEM VALUE "
-	values := "VALUES (" + strings.Join(lists, "), (") + ")"
-	switch {
-	case !t.upsert:
-		return insert + values
-	case t.updatesFirst(sh):
-		return "WITH updated AS (" + t.updateSQL(sh) + ") " +
-			insert + "SELECT " + lists[0] + " WHERE NOT EXISTS (SELECT FROM updated)" + t.onConflict(sh)
-	}
-	return insert + values + t.onConflict(sh)
+	return "INSERT INTO " + s.Name() + " (" + s.columnList(s.given) + ") OVERRIDING SYSTEM VALUE SELECT " +
+		strings.Join(values, ", ") + s.source("FROM")
 }
 
-// updateSQL returns a statement that gives a row if the key is in the table.
-func (t *Table) updateSQL(sh *shape) string {
-	set := t.assignments(sh, func(i int) string {
-		if sh.absences[i] == batch.Defaulted {
-			return "DEFAULT"
-		}
-		return t.columns[i].parameter(slices.Index(sh.given, i))
-	})
-	if set == "" {
-		return "SELECT FROM " + t.Name() + " WHERE " + t.keyCondition(sh)
+func (s statement) updateOrInsert() string {
+	row := "true"
+	if s.staging != "" {
+		row = "stage.ctid"
 	}
-	return "UPDATE " + t.Name() + " SET " + set + " WHERE " + t.keyCondition(sh) + " RETURNING 1"
+	found := "SELECT " + row + " FROM " + s.Name() + " target" + s.source("CROSS JOIN") + s.whereKey()
+	if set := s.assignments(s.value); set != "" {
+		found = "UPDATE " + s.Name() + " target SET " + set + s.source("FROM") + s.whereKey() + " RETURNING " + row
+	}
+	return "WITH found (id) AS (" + found + ") " + s.insert() + " WHERE NOT EXISTS (SELECT FROM found WHERE id = " + row + ")"
 }
 
-func (t *Table) onConflict(sh *shape) string {
-	clause := " ON CONFLICT (" + t.columnList(t.key) + ") DO "
-	set := t.assignments(sh, func(i int) string { return "excluded." + t.columns[i].quoted })
+func (s statement) onConflict() string {
+	clause := " ON CONFLICT (" + s.columnList(s.key) + ") DO "
+	set := s.assignments(func(i int) string { return "excluded." + s.columns[i].quoted })
 	if set == "" {
 		return clause + "NOTHING"
 	}
@@ -95,30 +78,47 @@ func (t *Table) onConflict(sh *shape) string {
 }
 
 // assignments lists what an update sets: all but the key and the omitted columns.
-func (t *Table) assignments(sh *shape, value func(column int) string) string {
+func (s statement) assignments(value func(column int) string) string {
 	var set []string
-	for i, absence := range sh.absences {
-		if absence != batch.Omitted && !t.schema.Fields[i].Key {
-			set = append(set, t.columns[i].quoted+" = "+value(i))
+	for i, absence := range s.absences {
+		if absence != batch.Omitted && !s.schema.Fields[i].Key {
+			set = append(set, s.columns[i].quoted+" = "+value(i))
 		}
 	}
 	return strings.Join(set, ", ")
 }
 
-func (t *Table) keyCondition(sh *shape) string {
-	terms := make([]string, len(t.key))
-	for n, i := range t.key {
-		terms[n] = t.columns[i].quoted + " = " + t.columns[i].parameter(slices.Index(sh.given, i))
+func (s statement) source(keyword string) string {
+	if s.staging == "" {
+		return ""
 	}
-	return strings.Join(terms, " AND ")
+	return " " + keyword + " " + s.staging + " stage"
 }
 
-// parameter returns the SQL for the column's value at an index from 0.
-func (c *column) parameter(index int) string {
-	if modifier := c.codec.intervalModifier; modifier != 0 {
-		return fmt.Sprintf("pg_catalog.interval_in($%d, 0, %d)", index+1, modifier)
+func (s statement) whereKey() string {
+	terms := make([]string, len(s.key))
+	for n, i := range s.key {
+		terms[n] = "target." + s.columns[i].quoted + " = " + s.value(i)
 	}
-	return fmt.Sprintf("$%d", index+1)
+	return " WHERE " + strings.Join(terms, " AND ")
+}
+
+// value returns the expression for a column.
+func (s statement) value(column int) string {
+	c, place := s.columns[column].codec, slices.Index(s.given, column)
+	value := fmt.Sprintf("$%d", place+1)
+	if s.staging != "" {
+		value = fmt.Sprintf("stage.c%d", place)
+	}
+	switch {
+	case place < 0:
+		return "DEFAULT"
+	case c.intervalModifier != 0:
+		return fmt.Sprintf("pg_catalog.interval_in(%s::cstring, 0, %d)", value, c.intervalModifier)
+	case c.text && s.staging != "":
+		return value + "::" + c.castTo
+	}
+	return value
 }
 
 // parameterType returns the type and the format code of the column's parameter.

@@ -32,6 +32,9 @@ type codec struct {
 	factor int64
 	// text says that the value is sent for the server to parse.
 	text bool
+	// castTo is then the type with no domain or length: a cast would cut a value
+	// to fit those, where storing it refuses.
+	castTo string
 	// intervalModifier is set for a type such as INTERVAL MINUTE TO SECOND, whose
 	// text the server reads according to its fields.
 	intervalModifier int
@@ -81,7 +84,7 @@ func (m *typeMapper) codec(r resolvedType, name string) *codec {
 	}
 	if c == nil {
 		c = textCodec(-1, false)
-		c.text, c.typ.Parsed = true, r.base.Category != "S"
+		c.text, c.castTo, c.typ.Parsed = true, r.base.Spelling, r.base.Category != "S"
 		if r.base.Builtin && r.base.Name == "interval" {
 			c.intervalModifier = r.modifier
 		}

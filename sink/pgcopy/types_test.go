@@ -1,6 +1,7 @@
 package pgcopy
 
 import (
+	"context"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -171,7 +172,7 @@ func typeCases(d dice) []typeCase {
 var copyEscapes = strings.NewReplacer(`\`, `\\`, "\t", `\t`, "\n", `\n`)
 
 // The same text goes through the server's own COPY parser into one table, and
-// through our conversion and encoders into others, by COPY and by statements.
+// through our conversion and encoders into another, by each route.
 func TestEveryTypeStoresWhatTheServerParses(t *testing.T) {
 	onEveryServer(t, func(f *fixture) {
 		f.sql(`CREATE EXTENSION citext; CREATE EXTENSION hstore; CREATE TYPE mood AS ENUM ('sad', 'so so', 'Glad');
@@ -199,19 +200,35 @@ func (f *fixture) compareWithServer(typeName, text string) {
 	_, err := tx.conn.CopyFrom(f.Context(), strings.NewReader(text), "COPY theirs FROM STDIN")
 	f.check(err)
 	f.check(tx.Commit(f.Context()))
-	for _, upsert := range []bool{false, true} {
-		table := f.table("t", sink.TableOptions{Upsert: upsert})
+	for _, route := range []string{"copy", "stage", "pipeline"} {
+		table := f.table("t", sink.TableOptions{Upsert: route != "copy"})
 		result := decodeText(f.T, table.Schema(), convert.Options{Format: convert.TSV}, text)
 		if len(result.Rejects) > 0 {
 			f.Fatalf("%d rejects: %s", len(result.Rejects), result.Rejects[0].Error())
 		}
-		f.check(table.Insert(f.Context(), &batch.Batch{Blocks: []*batch.Block{result.Block}}))
+		f.check(f.db.Transact(f.Context(), func(tx *Tx) error { return writeBy(f.Context(), route, tx, table, result.Block) }))
 		differences, err := f.db.Query(f.Context(), `WITH ours AS (DELETE FROM t RETURNING *)
 			SELECT id, ours.v, theirs.v FROM ours FULL JOIN theirs USING (id) WHERE ours::text IS DISTINCT FROM theirs::text LIMIT 3`)
 		if len(differences) > 0 || err != nil {
-			f.Fatalf("upsert %t: id, ours, the server's: %.200q, %v", upsert, differences, err)
+			f.Fatalf("%s: id, ours, the server's: %.200q, %v", route, differences, err)
 		}
 	}
+}
+
+// writeBy keeps a failure of staging from hiding behind the pipeline.
+func writeBy(ctx context.Context, route string, tx *Tx, table sink.Table, block *batch.Block) error {
+	t, _ := table.(*Table)
+	rows := []span{{block, 0, block.Rows()}}
+	switch route {
+	case "pipeline":
+		return tx.pipe(ctx, t, t.divide(rows).runs)
+	case "stage":
+		if sent, err := tx.stage(ctx, t, t.divide(rows).shapes[0]); !sent {
+			return fmt.Errorf("not staged: %w", err)
+		}
+		return nil
+	}
+	return tx.write(ctx, t, rows)
 }
 
 // Typed sources can give any number in a type's range, and text cannot spell them all.

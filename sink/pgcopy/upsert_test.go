@@ -1,6 +1,7 @@
 package pgcopy
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -52,7 +53,6 @@ func TestUpsert(t *testing.T) {
 			rows.Blocks[0].Deletes = []bool{true}
 			wantError(f.T, table.Insert(f.Context(), rows), sink.Invalid, "needs upserts")
 		})
-		f.run("random changes", testRandomChanges)
 		f.run("no statement outlives its transaction", func(f *fixture) {
 			table := f.createForUpserts("CREATE TABLE t (id int PRIMARY KEY CHECK (id > 0))")
 			tx := f.begin()
@@ -67,41 +67,113 @@ func TestUpsert(t *testing.T) {
 	})
 }
 
-// testRandomChanges applies full rows, partial rows and deletes to the table and to a map.
-func testRandomChanges(f *fixture) {
-	table := f.createForUpserts("CREATE TABLE t (id int PRIMARY KEY, a int DEFAULT -1, b int DEFAULT -2)")
-	random := rand.New(rand.NewPCG(4, 4))
-	state := map[int][2]int{}
-	for _, oddsOfOddRow := range []int{3, 40, 2000} {
-		b := &batch.Batch{}
-		for range 3 {
-			var rows []string
-			var deletes []bool
-			for range 700 {
-				id, value, kind := random.IntN(900), random.IntN(1e6), random.IntN(oddsOfOddRow)
-				old, known := state[id]
-				if !known {
-					old = [2]int{-1, -2}
+// Full rows, partial rows and deletes are applied to a table and to a map. Each
+// table takes them by other routes.
+func TestRandomChanges(t *testing.T) {
+	const columns = "a int DEFAULT -1, b int DEFAULT -2"
+	onEveryServer(t, func(f *fixture) {
+		for name, ddl := range map[string]string{
+			"independent keys": "id int PRIMARY KEY, " + columns,
+			"updates first":    "id int PRIMARY KEY, " + columns + " CHECK (b > -3)",
+			"inexact key":      "id numeric PRIMARY KEY, " + columns,
+			"two indexes":      "id int PRIMARY KEY, " + columns + ", UNIQUE (a, id)",
+		} {
+			f.run(name, func(f *fixture) {
+				table := f.createForUpserts("CREATE TABLE t (" + ddl + ")")
+				m := model{dice{rand.New(rand.NewPCG(4, 4))}, map[int][2]int{}}
+				for _, kinds := range []string{"F", "FPKD", "P", "FFFFFFFPD"} {
+					f.check(table.Insert(f.Context(), m.changes(f, table, kinds)))
+					var want []string
+					for _, id := range slices.Sorted(maps.Keys(m.state)) {
+						want = append(want, fmt.Sprintf("%d|%d|%d", id, m.state[id][0], m.state[id][1]))
+					}
+					f.want("TABLE t ORDER BY id", want...)
 				}
-				switch deletes = append(deletes, kind == 0); kind {
-				case 0:
-					rows = append(rows, fmt.Sprintf(`{"id":%d}`, id))
-					delete(state, id)
-				case 1:
-					rows, state[id] = append(rows, fmt.Sprintf(`{"id":%d,"a":%d}`, id, value)), [2]int{value, old[1]}
-				default:
-					rows, state[id] = append(rows, fmt.Sprintf(`{"id":%d,"a":%d,"b":%[2]d}`, id, value)), [2]int{value, value}
-				}
+			})
+		}
+	})
+}
+
+type model struct {
+	dice
+	state map[int][2]int
+}
+
+// changes returns rows that are Full, Partial, a Key alone or a Delete.
+func (m model) changes(f *fixture, table sink.Table, kinds string) *batch.Batch {
+	b := &batch.Batch{}
+	for range 3 {
+		var rows []string
+		var deletes []bool
+		for range 2 * minStagedRows {
+			id, value, kind := m.IntN(8*minStagedRows), m.IntN(1e6), kinds[m.IntN(len(kinds))]
+			row, known := m.state[id]
+			if !known {
+				row = [2]int{-1, -2}
 			}
-			block := f.rows(table, strings.Join(rows, " ")).Blocks[0]
-			block.Deletes = deletes
-			b.Blocks = append(b.Blocks, block)
+			text := fmt.Sprintf(`{"id":%d`, id)
+			if kind == 'F' || kind == 'P' {
+				row[0], text = value, text+fmt.Sprintf(`,"a":%d`, value)
+			}
+			if kind == 'F' {
+				row[1], text = value, text+fmt.Sprintf(`,"b":%d`, value)
+			}
+			if m.state[id] = row; kind == 'D' {
+				delete(m.state, id)
+			}
+			rows, deletes = append(rows, text+"}"), append(deletes, kind == 'D')
 		}
-		f.check(table.Insert(f.Context(), b))
-		var want []string
-		for _, id := range slices.Sorted(maps.Keys(state)) {
-			want = append(want, fmt.Sprintf("%d|%d|%d", id, state[id][0], state[id][1]))
-		}
-		f.want("TABLE t ORDER BY id", want...)
+		block := f.rows(table, strings.Join(rows, " ")).Blocks[0]
+		block.Deletes = deletes
+		b.Blocks = append(b.Blocks, block)
+	}
+	return b
+}
+
+// manyRows repeats an object with the numbers from 1, enough times to be staged.
+func manyRows(format string) string {
+	rows := make([]string, minStagedRows)
+	for i := range rows {
+		rows[i] = fmt.Sprintf(format, i+1)
+	}
+	return strings.Join(rows, " ")
+}
+
+func TestStaging(t *testing.T) {
+	onEveryServer(t, func(f *fixture) {
+		// Rows of one statement have one cmin.
+		const statements = "SELECT count(*), count(DISTINCT cmin::text) FROM t"
+		f.run("one statement, and no table left", func(f *fixture) {
+			table := f.createForUpserts("CREATE TABLE t (id int PRIMARY KEY, a text NOT NULL, stage int NOT NULL DEFAULT 7)")
+			f.check(f.db.Transact(f.Context(), func(tx *Tx) error {
+				return errors.Join(tx.Insert(f.Context(), table, f.rows(table, manyRows(`{"id":-%d,"a":"x","stage":1}`))),
+					tx.Insert(f.Context(), table, f.rows(table, manyRows(`{"id":%d,"a":"y","stage":2}`))))
+			}))
+			f.want(statements, "2000|2")
+			f.insert(table, manyRows(`{"id":%d,"stage":null}`))
+			f.want("SELECT a, stage, count(DISTINCT cmin::text) FROM t GROUP BY 1, 2 ORDER BY 1", "x|1|1", "y|7|1")
+			f.insert(table, manyRows(`{"id":%d}`)+` {"id":0,"a":"z"}`)
+			f.want("SELECT count(*) FROM t", "2001")
+			f.want("SELECT relname FROM pg_class WHERE relpersistence = 't'")
+		})
+		f.run("a value that the server cannot parse", func(f *fixture) {
+			table := f.create("CREATE DOMAIN nibble AS bit(4); CREATE TABLE t (id int, q tsquery, n nibble)")
+			rows := f.rows(table, `{"id":0,"q":"& &","n":"1111"} {"id":0,"q":"a","n":"11110"} `+manyRows(`{"id":%d,"q":"a","n":"1111"}`))
+			wantRefusals(f.T, f.insertSifted(table, rows), "0.0 q syntax error", "0.1 n bit string length")
+			f.want(statements, "1000|1")
+		})
+		f.run("a unique value passes from row to row", func(f *fixture) {
+			table := f.createForUpserts("CREATE TABLE t (id int PRIMARY KEY, a int UNIQUE)")
+			f.insert(table, `{"id":0,"a":1} {"id":0,"a":0}`, manyRows(`{"id":%d,"a":%[1]d}`))
+			f.want("SELECT count(*) FROM t WHERE a = id", "1001")
+		})
+	})
+	f := on15(t)
+	f.sql("CREATE TABLE t (id int, r int4range); ALTER TABLE t ENABLE ROW LEVEL SECURITY; CREATE POLICY p ON t WITH CHECK (id > 0)")
+	user := f.as("INSERT ON t")
+	for _, tc := range []struct{ change, statements string }{{"GRANT %s TO", "1"}, {"REVOKE %s FROM", "1000"}} {
+		f.sql("TRUNCATE t; " + fmt.Sprintf(tc.change, "TEMP ON DATABASE "+f.server.Name) + " PUBLIC")
+		user.insert(user.table("t", sink.TableOptions{}), manyRows(`{"id":%d,"r":"empty"}`))
+		f.want("SELECT count(DISTINCT cmin::text) FROM t", tc.statements)
 	}
 }

@@ -2,218 +2,121 @@ package pgcopy
 
 import (
 	"context"
-	"fmt"
+	"hash/maphash"
 	"slices"
-
-	"millrace/batch"
-	"millrace/sink"
 )
 
-// A span is the rows of a block from one index up to another.
-type span struct {
-	block    *batch.Block
-	from, to int
-}
+// There are three routes, from the fastest to the most general:
+//
+//	copy      one COPY, for plain inserts of one shape
+//	stage     a COPY to a temporary table and one statement, for many rows of one shape
+//	pipeline  a statement for each row, in order
+//
+// The last defines what a batch means. The others are taken where they give the same.
 
-func wholeBatch(b *batch.Batch) []span {
-	var spans []span
-	for _, block := range b.Blocks {
-		if block.Rows() > 0 {
-			spans = append(spans, span{block, 0, block.Rows()})
-		}
-	}
-	return spans
-}
+// minStagedRows is where staging pays for its temporary table.
+const minStagedRows = 1000
 
-// appendSpan adds a span to a list, joining it to the last if they touch.
-func appendSpan(spans []span, s span) []span {
-	if last := len(spans) - 1; last >= 0 && spans[last].block == s.block && spans[last].to == s.from {
-		spans[last].to = s.to
-		return spans
-	}
-	return append(spans, s)
-}
-
-// A shape says which columns some rows give. Rows of one shape can share a statement.
-type shape struct {
-	absences []batch.Absence // one a column
-	deletes  bool
-	// given lists the columns whose values are sent.
-	given []int
-	// rows has the rows of this shape, in order.
-	rows []span
-}
-
-// A run is rows of one shape that follow each other.
-type run struct {
-	span
-	shape *shape
-}
-
-// A shaper divides rows by their shape.
-type shaper struct {
-	table  *Table
-	shapes []*shape // in the order first met
-	runs   []run
-	byKey  map[string]*shape
-	// key is each column's absence, then 1 for a delete.
-	key, lastKey []byte
-}
-
-func (t *Table) divide(rows []span) *shaper {
-	s := &shaper{table: t, byKey: map[string]*shape{}, key: make([]byte, len(t.columns)+1)}
-	for _, part := range rows {
-		s.addSpan(part)
-	}
-	return s
-}
-
-func (s *shaper) addSpan(part span) {
-	block := part.block
-	var varying []int
-	for i := range s.table.columns {
-		switch c, absences := &s.table.columns[i], &block.Absences[i]; {
-		// The placeholder of a column that can hold NULL is NULL.
-		case absences.Count == 0, absences.Count < block.Rows() && c.nullByDefault && !s.table.upsert:
-			s.key[i] = byte(batch.Given)
-		// An insert stores the default whatever the reason for the absence.
-		case absences.Count == block.Rows() && !s.table.upsert:
-			s.key[i] = byte(batch.Omitted)
-		default:
-			varying = append(varying, i)
-		}
-	}
-	s.key[len(s.key)-1] = 0
-	if len(varying) == 0 && len(block.Deletes) == 0 {
-		s.addRun(part)
-		return
-	}
-	for row := part.from; row < part.to; row++ {
-		for _, i := range varying {
-			s.key[i] = byte(block.Absences[i].At(row))
-		}
-		s.key[len(s.key)-1] = 0
-		if len(block.Deletes) > 0 && block.Deletes[row] {
-			s.key[len(s.key)-1] = 1
-		}
-		s.addRun(span{block, row, row + 1})
-	}
-}
-
-// addRun adds rows of the shape that s.key describes.
-func (s *shaper) addRun(part span) {
-	var found *shape
-	last := len(s.runs) - 1
-	if slices.Equal(s.key, s.lastKey) {
-		found = s.runs[last].shape
-	} else if found = s.byKey[string(s.key)]; found == nil {
-		found = s.newShape()
-	}
-	s.lastKey = append(s.lastKey[:0], s.key...)
-	found.rows = appendSpan(found.rows, part)
-	if last >= 0 && s.runs[last].shape == found && s.runs[last].block == part.block && s.runs[last].to == part.from {
-		s.runs[last].to = part.to
-		return
-	}
-	s.runs = append(s.runs, run{part, found})
-}
-
-func (s *shaper) newShape() *shape {
-	made := &shape{deletes: s.key[len(s.key)-1] == 1}
-	for i, field := range s.table.schema.Fields {
-		absence := batch.Absence(s.key[i])
-		made.absences = append(made.absences, absence)
-		if absence == batch.Given && (field.Key || !made.deletes) {
-			made.given = append(made.given, i)
-		}
-	}
-	s.byKey[string(s.key)] = made
-	s.shapes = append(s.shapes, made)
-	return made
-}
-
-// orderMatters reports whether rows must reach the table in the order given.
-func (s *shaper) orderMatters() bool {
-	t := s.table
-	return len(s.shapes) > 1 && (t.upsert || t.layout.Triggers || t.layout.SelfReferences != "")
-}
-
-// canCopy reports whether one COPY for each shape stores the rows.
-func (s *shaper) canCopy() bool {
-	t := s.table
-	needsStatement := func(sh *shape) bool {
-		return len(sh.given) == 0 || slices.ContainsFunc(sh.given, func(i int) bool { return t.columns[i].codec.text })
-	}
-	return !t.upsert && !t.layout.Intercepted && !s.orderMatters() && !slices.ContainsFunc(s.shapes, needsStatement)
-}
-
-// write sends rows by the fastest way that keeps their meaning.
+// write sends rows by the fastest routes that keep their meaning.
 func (tx *Tx) write(ctx context.Context, t *Table, rows []span) error {
-	s := t.divide(rows)
-	for _, sh := range s.shapes {
-		if err := t.check(sh); err != nil {
+	if err := t.check(rows); err != nil {
+		return err
+	}
+	if !t.upsert || countRows(rows) < minStagedRows || !t.showsRepeats(rows) {
+		return tx.writeShapes(ctx, t.divide(rows), false)
+	}
+	// One statement cannot touch a row twice. So the first row of each key goes in
+	// one round and its second in the next, for as long as rounds are large.
+	for {
+		first, later := t.firstOfEachKey(rows)
+		if len(later) == 0 {
+			return tx.writeShapes(ctx, t.divide(first), true)
+		}
+		if !t.keysAreIndependent() || countRows(first) < max(minStagedRows, countRows(later)/64) {
+			return tx.pipe(ctx, t, t.divide(rows).runs)
+		}
+		if err := tx.writeShapes(ctx, t.divide(first), true); err != nil {
 			return err
 		}
+		rows = later
 	}
-	if !s.canCopy() {
-		return tx.sendStatements(ctx, s)
-	}
-	for _, sh := range s.shapes {
-		if err := tx.copy(ctx, t, sh); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
-// A valueError is a value that has no binary form.
-type valueError struct{ column, problem string }
-
-func (e *valueError) Error() string { return fmt.Sprintf("column %q: %s", e.column, e.problem) }
-
-// check refuses the rows of a shape if one of them cannot be sent.
-func (t *Table) check(sh *shape) error {
-	switch {
-	case sh.deletes && !t.upsert:
-		return failure(sink.Invalid, "a row asks to delete its key from %s, which needs upserts to be on", t.Name())
-	case sh.deletes && len(sh.given) < len(t.key):
-		return failure(sink.Refused, "a row to delete lacks part of the key (%s)", t.columnList(t.key))
+// writeShapes sends each shape by its own route, unless their order matters.
+func (tx *Tx) writeShapes(ctx context.Context, s *shaper, distinctKeys bool) error {
+	t := s.table
+	if s.orderMatters(distinctKeys) {
+		return tx.pipe(ctx, t, s.runs)
 	}
-	for _, i := range sh.given {
-		c := &t.columns[i]
-		for _, part := range sh.rows {
-			if problem := unsendable(newSource(c.codec, &part.block.Columns[i]), part.from, part.to); problem != "" {
-				return &sink.Error{Cause: sink.Refused, Err: &valueError{c.Name, problem}}
+	var rest []run
+	for _, sh := range s.shapes {
+		var err error
+		sent := true
+		switch {
+		case t.canCopy(sh):
+			err = tx.copy(ctx, t, sh, t.Name()+" ("+t.columnList(sh.given)+")")
+		case t.canStage(sh, distinctKeys):
+			sent, err = tx.stage(ctx, t, sh)
+		default:
+			sent = false
+		}
+		if err != nil {
+			return err
+		}
+		for i := 0; !sent && i < len(sh.rows); i++ {
+			rest = append(rest, run{sh.rows[i], sh})
+		}
+	}
+	return tx.pipe(ctx, t, rest)
+}
+
+func (s *shaper) orderMatters(distinctKeys bool) bool {
+	t := s.table
+	if t.upsert {
+		return len(s.shapes) > 1 && (!distinctKeys || !t.keysAreIndependent())
+	}
+	return len(s.shapes) > 1 && (t.layout.Triggers || t.layout.SelfReferences != "")
+}
+
+func (t *Table) canCopy(sh *shape) bool {
+	parsed := func(i int) bool { return t.columns[i].codec.text }
+	return !t.upsert && !t.layout.Intercepted && len(sh.given) > 0 && !slices.ContainsFunc(sh.given, parsed)
+}
+
+func (t *Table) canStage(sh *shape, distinctKeys bool) bool {
+	// A reference to a later row must not pass or fail by the size of its batch.
+	return t.layout.MayStage && t.layout.SelfReferences != "immediate" && len(sh.given) > 0 &&
+		countRows(sh.rows) >= minStagedRows && (distinctKeys || !t.updatesFirst(sh))
+}
+
+// keysAreIndependent reports whether rows with different keys may change places.
+func (t *Table) keysAreIndependent() bool {
+	return !t.layout.Triggers && t.layout.SelfReferences == "" && t.layout.UniqueIndexes == 1
+}
+
+// showsRepeats reports whether rows that have one key have the same bytes for it.
+func (t *Table) showsRepeats(rows []span) bool {
+	return !t.layout.Triggers && !slices.ContainsFunc(t.key, func(i int) bool {
+		return !t.columns[i].codec.exact || t.columns[i].LooseCollation || anyAbsent(rows, i)
+	})
+}
+
+// firstOfEachKey divides rows, keeping their order. Two keys with one hash only
+// put a row off to a later round.
+func (t *Table) firstOfEachKey(rows []span) (first, later []span) {
+	encoder := rowEncoder{table: t, columns: t.key}
+	seed, seen := maphash.MakeSeed(), make(map[uint64]struct{}, countRows(rows))
+	var key []byte
+	for _, part := range rows {
+		for row := part.from; row < part.to; row++ {
+			key = appendValues(key[:0], encoder.sourcesOf(part.block), row)
+			known := len(seen)
+			if seen[maphash.Bytes(seed, key)] = struct{}{}; len(seen) > known {
+				first = appendSpan(first, span{part.block, row, row + 1})
+			} else {
+				later = appendSpan(later, span{part.block, row, row + 1})
 			}
 		}
 	}
-	return nil
-}
-
-// unsendable says what is wrong with the first bad value in a range of rows, if any.
-func unsendable(s source, from, to int) string {
-	if s.op == opNumeric {
-		for row := from; row < to; row++ {
-			if whole, fraction := splitNumeric(s.bytes(row)); len(whole) > maxWholeDigits || len(fraction) > maxPlaces {
-				return "the number has more digits than numeric can hold"
-			}
-		}
-	}
-	if s.op != opArray {
-		return ""
-	}
-	for row := from; row < to && s.codec.dimensions > 1; row++ {
-		if s.ragged(row) {
-			return "the parts of a multi-dimensional array differ in length"
-		}
-	}
-	column := s.column
-	for level := 0; level < s.codec.dimensions && from < to; level++ {
-		from, _ = bounds(column.Ends, from)
-		to, column = int(column.Ends[to-1]), &column.Children[0]
-	}
-	if from == to {
-		return ""
-	}
-	return unsendable(newSource(s.codec.element, column), from, to)
+	return first, later
 }
