@@ -26,7 +26,7 @@ type stage struct {
 
 // Stage implements sink.Stager.
 func (t *Table) Stage(ctx context.Context, name string, replace sink.Replacement, kept sink.Ledger) (sink.Stage, error) {
-	engine, target, hasViews, err := t.db.identity(ctx, t.name)
+	engine, _, hasViews, err := t.db.identity(ctx, t.name)
 	switch {
 	case err != nil:
 		return nil, err
@@ -34,8 +34,6 @@ func (t *Table) Stage(ctx context.Context, name string, replace sink.Replacement
 		return nil, errorf(sink.Invalid, "cannot load %s (%s) all or nothing: that needs a MergeTree table on one server", t.name, engine)
 	case hasViews:
 		return nil, errorf(sink.Invalid, "cannot load %s all or nothing: its materialized views would not see the rows", t.name)
-	case replace == sink.ReplaceRows && target == t.name.table:
-		return nil, errorf(sink.Invalid, "cannot replace the rows of %s all at once: that needs a database with the Atomic engine", t.name)
 	}
 	// The random end means that when two loads collide, the one whose stage is dropped fails and publishes nothing.
 	prefix := fmt.Sprintf("_millrace_stage_%016x_", xxh3.HashString(t.name.table+"\x00"+name))
@@ -78,19 +76,19 @@ func (s *stage) Publish(ctx context.Context, entries []sink.Entry) error {
 	return s.attach(ctx, entries)
 }
 
-// exchange records the entries under the stage's UUID, so they start to count at the moment that it becomes the table.
+// exchange leaves the old rows in the stage. They take the table's UUID with them, if it has one.
 func (s *stage) exchange(ctx context.Context, entries []sink.Entry) error {
-	if len(entries) > 0 {
-		next := *s.ledger
-		var err error
-		if _, next.target, _, err = s.db.identity(ctx, s.name); err == nil {
-			err = next.Settle(ctx, entries, sink.Stored)
-		}
-		if err != nil {
-			return beforePublishing(err)
-		}
+	if err := s.db.Exec(ctx, "EXCHANGE TABLES "+s.name.sql()+" AND "+s.target.name.sql(), nil); err != nil || s.ledger == nil {
+		return err
 	}
-	return s.db.Exec(ctx, "EXCHANGE TABLES "+s.name.sql()+" AND "+s.target.name.sql(), nil)
+	var err error
+	if _, s.ledger.target, _, err = s.db.identity(ctx, s.target.name); err == nil {
+		err = s.ledger.startEpoch(ctx)
+	}
+	if err != nil {
+		return unrecorded(err)
+	}
+	return s.recordPublished(ctx, entries)
 }
 
 // replacePartitions swaps each partition at once, but one after another. Running it again repairs a failure between two.
@@ -128,9 +126,13 @@ func (s *stage) recordPublished(ctx context.Context, entries []sink.Entry) error
 		return nil
 	}
 	if err := s.ledger.Settle(ctx, entries, sink.Stored); err != nil {
-		return &sink.Error{Cause: sink.CauseOf(err), InDoubt: true, Err: fmt.Errorf("the rows are in, but not recorded: %w", err)}
+		return unrecorded(err)
 	}
 	return nil
+}
+
+func unrecorded(err error) error {
+	return &sink.Error{Cause: sink.CauseOf(err), InDoubt: true, Err: fmt.Errorf("the rows are in, but not recorded: %w", err)}
 }
 
 // beforePublishing keeps a doubt about the ledger from passing for one about the rows.

@@ -107,16 +107,21 @@ func (l *ledger) Read(ctx context.Context, files []string) ([]sink.Entry, error)
 	}
 	l.epoch, _ = strconv.ParseInt(latest[0][0], 10, 64)
 	if latest[0][1] == "1" {
-		if empty, err := l.isEmpty(ctx, engine); err != nil {
+		empty, err := l.isEmpty(ctx, engine)
+		if empty {
+			err = l.startEpoch(ctx)
+		}
+		if err != nil {
 			return nil, err
-		} else if empty {
-			l.epoch++
-			if err := l.Settle(ctx, []sink.Entry{{}}, sink.Withdrawn); err != nil {
-				return nil, err
-			}
 		}
 	}
 	return l.readSettled(ctx, files, engine)
+}
+
+// startEpoch voids the entries so far. Workers that do so together start the same epoch.
+func (l *ledger) startEpoch(ctx context.Context) error {
+	l.epoch++
+	return l.Settle(ctx, []sink.Entry{{}}, sink.Withdrawn)
 }
 
 func (l *ledger) isEmpty(ctx context.Context, engine string) (bool, error) {

@@ -1,0 +1,204 @@
+package main
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"testing"
+)
+
+func TestFileThatIsUnchangedGrownOrReplaced(t *testing.T) {
+	eachDatabase(t, func(f *fixture) {
+		f.create(numbered)
+		path := f.write("a.csv", header+rows(1, 1000))
+		f.load(small("a.csv")...).counts(1000, 0, 0)
+		f.load(path).counts(0, 0, 1000).says("already loaded")
+
+		f.write("a.csv", header+rows(1, 1500))
+		f.load("./a.csv", "--chunk-bytes=333").counts(500, 0, 1000)
+		f.write("a.csv", header+rows(1, 1500)+"x,y\n")
+		f.fail("a.csv").says("a.csv:1502:")
+
+		f.write("a.csv", header+rows(1501, 1600))
+		f.load("a.csv").counts(100, 0, 0).says("loaded as a new one")
+		f.load("a.csv").counts(0, 0, 100)
+		f.expectRows(1600, 1)
+	})
+}
+
+func TestFileThatGrowsAfterALineWithNoEnd(t *testing.T) {
+	f := newPostgres(t)
+	f.create(numbered)
+	f.write("a.csv", header+"1,note 1")
+	f.load("a.csv")
+	f.write("a.csv", header+"1,note 1\n2,note 2")
+	f.load("a.csv").counts(1, 0, 1)
+	f.write("a.csv", header+"1,note 1\n2,note 23,x\n")
+	f.fail("a.csv").says("a.csv:3:", "before it was complete")
+	f.expectRows(2, 1)
+}
+
+func TestSameCommandFromAnotherFolder(t *testing.T) {
+	eachDatabase(t, func(f *fixture) {
+		f.create(numbered)
+		f.write("a.csv", header+rows(1, 2000)+"bad,row\n")
+		stored := f.fail(small("a.csv")...).RowsLoaded
+
+		f.dir = f.TempDir()
+		f.write("a.csv", header+rows(1, 2001))
+		f.load("a.csv").counts(2001-stored, 0, stored)
+
+		f.dir = f.TempDir()
+		f.write("a.csv", header+rows(2002, 2010))
+		f.load("a.csv").counts(9, 0, 0)
+		f.expectRows(2010, 1)
+	})
+}
+
+func TestEqualFilesUnderTwoNamesBothLoad(t *testing.T) {
+	eachDatabase(t, func(f *fixture) {
+		f.create(numbered)
+		f.write("one/a.csv", header+rows(1, 10))
+		f.write("two/a\xff'\\\".csv", header+rows(1, 10))
+		f.write("two/empty.csv", "")
+		f.load("one", "two", "one/a.csv").counts(20, 0, 0)
+		f.load("two", "one").counts(0, 0, 20)
+		f.expectRows(10, 2)
+	})
+}
+
+func TestBadLineFixedBetweenRuns(t *testing.T) {
+	eachDatabase(t, func(f *fixture) {
+		f.create(numbered)
+		f.write("a.csv", header+rows(1, 2999)+"three thousand,note 3000\n"+rows(3001, 5000))
+		stored := f.fail(small("a.csv")...).says(`a.csv:3001: column "id": value "three thousand"`, "same command again").RowsLoaded
+		if stored == 0 || stored >= 3000 {
+			f.Fatalf("%d rows were stored before the bad line", stored)
+		}
+		f.expectRows(int(stored), 1)
+
+		f.write("a.csv", header+"0"+rows(1, 5000))
+		f.fail(small("a.csv")...).says("has changed in lines 1 to", "unfinished load")
+
+		f.write("a.csv", header+rows(1, 5000))
+		f.load(small("a.csv")...).counts(5000-stored, 0, stored)
+		f.expectRows(5000, 1)
+	})
+}
+
+func TestLineThatTheServerRefusesFixedBetweenRuns(t *testing.T) {
+	eachDatabase(t, func(f *fixture) {
+		f.create(numbered + ", CONSTRAINT positive CHECK (id > 0)")
+		f.write("a.csv", header+rows(1, 1999)+"-2000,note 2000\n"+rows(2001, 4000))
+		f.fail(small("a.csv")...).says("a.csv:2001:", "positive")
+		f.write("a.csv", header+rows(1, 4000))
+		f.load(small("a.csv")...)
+		f.expectRows(4000, 1)
+	})
+}
+
+func TestForceIsSafeToRunAgainUntilItFinishes(t *testing.T) {
+	eachDatabase(t, func(f *fixture) {
+		f.create(numbered)
+		f.write("a.csv", header+rows(1, 1000))
+		f.write("b.csv", header+rows(1001, 2000))
+		f.load("a.csv", "b.csv")
+
+		f.write("b.csv", header+rows(1001, 1999)+"bad,row\n")
+		f.fail(small("a.csv", "b.csv", "--force")...)
+		f.write("b.csv", header+rows(1001, 2000))
+		f.load(small("a.csv", "b.csv", "--force")...)
+		f.expectRows(2000, 2)
+
+		f.load("a.csv", "b.csv").counts(0, 0, 2000)
+		f.load("a.csv", "b.csv", "--force").counts(2000, 0, 0)
+		f.expectRows(2000, 3)
+	})
+}
+
+func TestEmptiedOrRecreatedTableVoidsItsLedger(t *testing.T) {
+	eachDatabase(t, func(f *fixture) {
+		f.create(numbered)
+		f.write("a.csv", header+rows(1, 100))
+		f.write("b.csv", header+rows(101, 200))
+		f.load("a.csv", "b.csv")
+		for _, sql := range []string{"TRUNCATE TABLE t", "DELETE FROM t WHERE id > 0"} {
+			f.query(sql)
+			f.load("a.csv").counts(100, 0, 0)
+			f.load("a.csv", "b.csv").counts(100, 0, 100)
+			f.expectRows(200, 1)
+		}
+		f.query("DROP TABLE t")
+		f.create(numbered)
+		f.query("INSERT INTO t VALUES (201, 'note 201')")
+		f.load("a.csv", "b.csv")
+		f.expectRows(201, 1)
+	})
+}
+
+func TestFourShardsLoadAFolderOnce(t *testing.T) {
+	eachDatabase(t, func(f *fixture) {
+		f.create(numbered)
+		for i := range 40 {
+			f.write(fmt.Sprintf("in/%d.csv", i), header+rows(100*i+1, 100*i+100))
+		}
+		// The first round creates the ledger, the second finds it void, and the third has nothing to do.
+		for round, want := range []int64{4000, 4000, 0} {
+			var workers []*process
+			for i := range 4 {
+				workers = append(workers, f.start(small("in", "--shard", strconv.Itoa(i)+"/4")...))
+			}
+			var loaded int64
+			for _, worker := range workers {
+				r := worker.wait().exits(0)
+				if loaded += r.RowsLoaded; r.Files == 0 {
+					f.Error("a worker had no files")
+				}
+			}
+			if f.expectRows(4000, 1); loaded != want {
+				f.Fatalf("round %d loaded %d rows, want %d", round, loaded, want)
+			}
+			if round == 0 {
+				f.query("TRUNCATE TABLE t")
+			}
+		}
+	})
+}
+
+func TestSameCommandThreeTimesAtOnce(t *testing.T) {
+	eachDatabase(t, func(f *fixture) {
+		f.create(numbered)
+		f.write("a.csv", header+rows(1, 5000))
+		for _, p := range []*process{f.start(small("a.csv")...), f.start(small("a.csv")...), f.start("a.csv")} {
+			if r := p.wait(); r.status != 0 {
+				r.exits(exitFailed).says("another process is loading")
+			}
+		}
+		f.load("a.csv")
+		f.expectRows(5000, 1)
+	})
+}
+
+func TestNewerLedgerIsRefused(t *testing.T) {
+	eachDatabase(t, func(f *fixture) {
+		f.create(numbered)
+		f.write("a.csv", header+rows(1, 10))
+		f.load("a.csv")
+		if f.clickHouse {
+			f.query("ALTER TABLE _millrace_ledger UPDATE format_version = 2 WHERE 1 SETTINGS mutations_sync = 1")
+		} else {
+			f.query("UPDATE _millrace_ledger SET format_version = 2")
+		}
+		f.fail("a.csv").says("format version 2", "upgrade")
+	})
+}
+
+func TestFailureWithoutALedgerSaysWhichRowsAreIn(t *testing.T) {
+	eachDatabase(t, func(f *fixture) {
+		f.create(numbered)
+		f.stdin = strings.NewReader(header + rows(1, 2000) + "bad,row\n")
+		r := f.fail(small()...).says("stdin:2002:")
+		r.says(fmt.Sprintf("stdin: lines 1 to %d, %d rows: stored", r.RowsLoaded+1, r.RowsLoaded))
+		f.expectRows(int(r.RowsLoaded), 1)
+	})
+}
