@@ -21,17 +21,18 @@ import (
 type flags struct {
 	load load.Options
 
-	to, shard, replace            string
-	delimiter, encoding, timezone string
-	dateOrder, epochUnit          string
-	renames, constants, paths     []string
-	rawColumn, restColumn         string
-	json, quiet                   bool
+	to, shard, replace                string
+	delimiter, encoding, timezone     string
+	dateOrder, epochUnit, decimalMark string
+	renames, constants, paths         []string
+	rawColumn, restColumn             string
+	json, quiet                       bool
 }
 
 var (
 	replacements = map[string]sink.Replacement{"rows": sink.ReplaceRows, "partitions": sink.ReplacePartitions}
 	dateOrders   = map[string]convert.DateOrder{"dmy": convert.DayFirst, "mdy": convert.MonthFirst}
+	decimalMarks = map[string]bool{"point": false, "comma": true}
 	epochUnits   = map[string]time.Duration{"s": time.Second, "ms": time.Millisecond, "us": time.Microsecond, "ns": time.Nanosecond}
 )
 
@@ -58,7 +59,7 @@ func (f *flags) register(command *cobra.Command) {
 	set.StringVar(&f.timezone, "timezone", "", "the `ZONE` of times with no offset, such as Europe/Berlin")
 	set.StringVar(&f.dateOrder, "date-order", "", "the `ORDER` of 03/04/2026: dmy or mdy")
 	set.StringVar(&f.epochUnit, "epoch-unit", "", "the `UNIT` of numbers in time columns: s, ms, us or ns")
-	set.BoolVar(&o.Convert.Values.DecimalComma, "decimal-comma", false, "read 1.234,5 as 1234.5")
+	set.StringVar(&f.decimalMark, "decimal-mark", "", "the `MARK` in numbers: point (1,234.5) or comma (1.234,5)")
 
 	set.BoolVar(&o.Convert.IgnoreExtra, "ignore-extra", false, "leave out fields that the table lacks")
 	set.StringSliceVar(&o.Only, "columns", nil, "fill only these `COLUMNS` from the input")
@@ -78,6 +79,7 @@ func (f *flags) register(command *cobra.Command) {
 
 	for name, choices := range map[string][]string{
 		"format": load.Formats, "replace": names(replacements), "date-order": names(dateOrders), "epoch-unit": names(epochUnits),
+		"decimal-mark": names(decimalMarks),
 	} {
 		cobra.CheckErr(command.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp)))
 	}
@@ -98,10 +100,12 @@ func choose[T any](target *T, flag, value string, choices map[string]T) error {
 // options checks the flags. Any error is one of usage.
 func (f *flags) options() (load.Options, error) {
 	o := &f.load
+	o.Convert.Values.Grouped = f.decimalMark != ""
 	err := errors.Join(
 		choose(&o.Replace, "replace", f.replace, replacements),
 		choose(&o.Convert.Values.DateOrder, "date-order", f.dateOrder, dateOrders),
 		choose(&o.Convert.Values.EpochUnit, "epoch-unit", f.epochUnit, epochUnits),
+		choose(&o.Convert.Values.DecimalComma, "decimal-mark", f.decimalMark, decimalMarks),
 		f.checkCombinations(), f.parseText(), f.parseColumns(), f.parseShard(),
 	)
 	return *o, err

@@ -70,7 +70,7 @@ func TestSpellingFlags(t *testing.T) {
 	f.create("name text, price numeric(6,2), day date, at timestamptz, epoch timestamptz")
 	f.write("a.txt", "caf\xe9|1.234,567|03/04/2026|2026-07-01 12:00:00|1000\n-|-|-|-|-\n")
 	r := f.load("a.txt", "--format=csv", "--delimiter=|", "--fields=name,price,day,at,epoch", "--encoding=latin1", "--null=-",
-		"--decimal-comma", "--date-order=dmy", "--timezone=Europe/Berlin", "--epoch-unit=ms")
+		"--decimal-mark=comma", "--date-order=dmy", "--timezone=Europe/Berlin", "--epoch-unit=ms")
 	f.expect("SELECT * FROM t", "café\t1234.57\t2026-04-03\t2026-07-01 10:00:00+00\t1970-01-01 00:00:01+00\n\\N\t\\N\t\\N\t\\N\t\\N")
 	if r.Rounded != 1 {
 		t.Errorf("%d values were counted as rounded", r.Rounded)

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 	"time"
 	_ "time/tzdata" // so that zones work in an image that has none
@@ -79,7 +80,9 @@ func run(args []string, signals <-chan os.Signal, stdout, stderr io.Writer) (sta
 	command.SetOut(stdout)
 	command.SetErr(stderr)
 	if err := command.Execute(); err != nil {
-		fmt.Fprintf(stderr, "bulkload: %v\nTry: bulkload FILE --to URL --table NAME, or bulkload --help\n", err)
+		// A mistyped flag is quoted with its value, which may be a URL with a password.
+		message, _, _ := strings.Cut(err.Error(), "://")
+		fmt.Fprintf(stderr, "bulkload: %s\nTry: bulkload FILE --to URL --table NAME, or bulkload --help\n", message)
 		return exitUsage
 	}
 	return status

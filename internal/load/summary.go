@@ -101,7 +101,7 @@ func (l *loader) outcome() string {
 	case l.summary.RowsLoaded == 0 && l.ledger == nil:
 		return "No rows were stored."
 	}
-	return "Run the same command again to go on; rows that are already stored will not be repeated."
+	return "To go on, deal with the cause and run the same command again. Rows that are stored will not be repeated."
 }
 
 // describe lists entries whose Generation is their batch's number, joining those that touch.
