@@ -18,11 +18,11 @@ type grid struct {
 	masks []scan.Masks
 	// Each of these has a mask a block.
 	ends, escapes []uint64
-	// bounds has the place before the first field, then the place after each.
-	bounds, escapeAt []uint32
+	// starts has the place of each field, and of the one that would follow.
+	starts, escapeAt []uint32
 	// rowEnds counts the line ends outside quotes.
-	rowEnds               int
-	hasEscape, hasWrapped bool
+	rowEnds                          int
+	hasEscape, hasWrapped, hasReturn bool
 }
 
 // The order of the masks of a block.
@@ -98,7 +98,7 @@ func (g *grid) find(data []byte, start int, s separators) bool {
 	if s.kernel == kernel.TSV && !g.findTSV() || s.kernel == kernel.CSV && !g.findCSV() {
 		return false
 	}
-	g.bounds = scan.Positions(append(g.bounds[:0], uint32(start)-1), g.ends, uint32(start))
+	g.starts = scan.Positions(append(g.starts[:0], uint32(start)), g.ends, uint32(start)+1)
 	return true
 }
 
@@ -108,11 +108,11 @@ func (d *delimited) regularRows(data []byte, start int, firstLine uint32) (end i
 	// A stretch that stops just after a quote would seem to have one misplaced.
 	data = data[:start+bytes.LastIndexByte(data[start:], d.lineEnd)+1]
 	width := len(d.plan.fields)
-	if !d.find(data, start, d.separators) || d.rowEnds == 0 || d.rowEnds*width >= len(d.bounds) {
+	if !d.find(data, start, d.separators) || d.rowEnds == 0 || d.rowEnds*width >= len(d.starts) {
 		return start, 0
 	}
 	rows := d.rowEnds
-	end = int(d.bounds[rows*width]) + 1
+	end = int(d.starts[rows*width])
 	if !utf8.Valid(data[start:end]) {
 		return start, 0
 	}
@@ -120,8 +120,9 @@ func (d *delimited) regularRows(data []byte, start int, firstLine uint32) (end i
 	known := block.Rows()
 	block.Origins = slices.Grow(block.Origins, rows)
 	origins := block.Origins[known : known+rows]
+	d.hasReturn = false
 	for row := range origins {
-		first, last := d.bounds[row*width]+1, d.bounds[(row+1)*width]
+		first, last := d.starts[row*width], d.starts[(row+1)*width]-1
 		wrapped := uint32(0)
 		if d.hasWrapped {
 			wrapped = uint32(bytes.Count(data[first:last], []byte{d.lineEnd}))
@@ -130,7 +131,7 @@ func (d *delimited) regularRows(data []byte, start int, firstLine uint32) (end i
 			return start, 0
 		}
 		if last > first && data[last-1] == '\r' {
-			last--
+			last, d.hasReturn = last-1, true
 		}
 		if c := data[first]; (c <= ' ' || c == d.delimiter) && !d.blankIsRow && d.isEmptyRow(data[first:last]) {
 			return start, 0
@@ -148,23 +149,18 @@ func (d *delimited) regularRows(data []byte, start int, firstLine uint32) (end i
 func (d *delimited) setCells(data []byte, origins []batch.Origin) {
 	fields, rows := d.plan.fields, len(origins)
 	d.makeRoom(rows)
-	// In TSV a quote is a character, and no cell starts with a byte above 255.
-	quote := uint32('"')
+	trimming := &kernel.TrimCSV
 	if d.dialect == kernel.TSV {
-		quote = 256
+		trimming = &kernel.TrimTSV
 	}
 	for place, field := range fields {
-		if field == nil {
-			continue
+		if field != nil {
+			kernel.Gather(d.cells[field.number][:rows], data, d.starts[place:], len(fields), trimming)
 		}
-		cells := d.cells[field.number][:rows]
-		if place < len(fields)-1 {
-			kernel.Gather(cells, data, d.bounds[place:], len(fields), quote)
-			continue
-		}
-		for row, origin := range origins { // whose end leaves out a carriage return
-			start := d.bounds[row*len(fields)+place] + 1
-			cells[row] = kernel.Unquote(start, origin.End, uint32(data[start]) == quote)
+	}
+	if last := fields[len(fields)-1]; last != nil && d.hasReturn {
+		for row, origin := range origins { // whose end leaves a carriage return out
+			d.cells[last.number][row].Size -= d.starts[(row+1)*len(fields)] - 1 - origin.End
 		}
 	}
 	if d.hasEscape {
@@ -174,10 +170,10 @@ func (d *delimited) setCells(data []byte, origins []batch.Origin) {
 
 func (d *delimited) markEscapes(rows int) {
 	fields := d.plan.fields
-	d.escapeAt = scan.Positions(d.escapeAt[:0], d.escapes, d.bounds[0]+1)
-	row, place, bounds := 0, 0, d.bounds[1:rows*len(fields)+1]
+	d.escapeAt = scan.Positions(d.escapeAt[:0], d.escapes, d.starts[0])
+	row, place, bounds := 0, 0, d.starts[1:rows*len(fields)+1]
 	for _, at := range d.escapeAt {
-		for len(bounds) > 0 && bounds[0] < at {
+		for len(bounds) > 0 && bounds[0] <= at {
 			if bounds, place = bounds[1:], place+1; place == len(fields) {
 				row, place = row+1, 0
 			}

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/binary"
 	"fmt"
+	"unicode/utf8"
 
 	"millrace/batch"
 	"millrace/convert/internal/kernel"
@@ -104,13 +105,15 @@ func (j *jsonFormat) record(data []byte, start int, record uint32, isMessage boo
 		return start, false
 	}
 	j.clearRow()
-	j.matched, j.extra, j.fault = 0, 0, nil
+	j.matched, j.extra, j.fault, j.index.NonASCII = 0, 0, nil, false
 	if end, ok = j.object(j.root, data, start, 1); !ok {
 		return end, false
 	}
-	if fault := checkRecord(data[start:end]); fault != nil {
-		j.fault = fault
-	} else if j.fault == nil && j.matched == 0 && (isMessage || j.extra > 0) && j.needsMatch() {
+	// A key that was guessed is valid, or it would carry a refusal.
+	if j.index.NonASCII || end-start > MaxRecord {
+		j.fault = cmp.Or(checkRecord(data[start:end]), j.fault)
+	}
+	if j.fault == nil && j.matched == 0 && (isMessage || j.extra > 0) && j.needsMatch() {
 		j.fault = noMatch()
 	}
 	origin := batch.Origin{Record: record, Start: uint32(start), End: uint32(end)}
@@ -148,14 +151,16 @@ func (j *jsonFormat) object(o *jsonObject, data []byte, at, depth int) (int, boo
 		switch first := scan.At(data, at); {
 		case first == '"':
 			flags = kernel.Quoted
-			if end = scan.StringStop(data, at+1) + 1; scan.At(data, end-1) != '"' {
-				flags |= kernel.Escaped
-				end, _, ok = scan.SkipString(data, at)
+			if end = j.index.Stop(at+1) + 1; scan.At(data, end-1) != '"' {
+				var escaped bool
+				if end, escaped, ok = j.index.SkipString(data, at); escaped {
+					flags |= kernel.Escaped
+				}
 			}
 		case first == '{' && key.inner != nil:
 			end, ok = j.object(key.inner, data, at, depth+1)
 		default:
-			if end, ok = scan.SkipValue(data, at, depth); first == 'n' {
+			if end, ok = j.index.SkipValue(data, at, depth); first == 'n' {
 				flags = kernel.Null
 			}
 		}
@@ -190,7 +195,7 @@ func (j *jsonFormat) nextKey(o *jsonObject, guess *jsonGuess, data []byte, from 
 		}
 		at = scan.SkipSpace(data, at+1)
 	}
-	keyEnd, end, ok := scan.SkipKey(data, at)
+	keyEnd, end, ok := j.index.SkipKey(data, at)
 	if !ok {
 		return nil, end, false
 	}
@@ -209,6 +214,8 @@ func (j *jsonFormat) newKey(o *jsonObject, quoted []byte) *jsonKey {
 	name := string(j.name)
 	key := &jsonKey{field: o.field.Find(name), quoted: bytes.Clone(quoted)}
 	switch {
+	case !utf8.Valid(quoted):
+		key.field, key.isExtra, key.refusal = nil, true, &Reject{Reason: kernel.Encoding, Problem: fmt.Sprintf("the key %.64q is not valid UTF-8", name), Fix: encodingFix}
 	case key.field != nil && len(key.field.Fields) > 0:
 		key.inner = &jsonObject{field: key.field}
 	case key.field == nil && o == j.root && j.IsExtra(name):

@@ -89,11 +89,13 @@ func cutJSON(data []byte, inArray bool) int {
 			return end + 1
 		}
 	}
+	var index scan.Index
+	index.Reset(data)
 	cut := 0
 	for at := skipBetween(data, 0, inArray); at < len(data); at = skipBetween(data, cut, inArray) {
 		end, whole := at, false
 		if data[at] == '{' {
-			end, whole = scan.SkipValue(data, at, 0)
+			end, whole = index.SkipValue(data, at, 0)
 		}
 		if !whole && end < len(data) {
 			end, whole = brokenEnd(data, at, inArray)

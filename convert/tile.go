@@ -7,6 +7,7 @@ import (
 
 	"millrace/batch"
 	"millrace/convert/internal/kernel"
+	"millrace/convert/internal/scan"
 )
 
 const (
@@ -22,6 +23,7 @@ type tile struct {
 	*Builder
 	dialect kernel.Dialect
 	data    []byte
+	index   scan.Index // of data, for JSON
 	// fields has those that the format can find, and cells their cells, by
 	// Field.number and then by row.
 	fields []*Field
@@ -51,6 +53,9 @@ func newTile(m *Mapping, dialect kernel.Dialect, fields []*Field) *tile {
 func (t *tile) start(data []byte) {
 	t.Start()
 	t.data = data
+	if t.dialect == kernel.JSON {
+		t.index.Reset(data)
+	}
 }
 
 // outcomes grows with every record that is added or rejected.
@@ -118,9 +123,13 @@ func (t *tile) flush() {
 	if t.rows == 0 {
 		return
 	}
+	in := kernel.Input{Data: t.data, Dialect: t.dialect}
+	if t.dialect == kernel.JSON {
+		in.Index = &t.index
+	}
 	for _, field := range t.fields {
 		for _, column := range field.Columns {
-			t.Fill(column, kernel.Input{Data: t.data, Dialect: t.dialect}, t.cells[field.number][:t.rows])
+			t.Fill(column, in, t.cells[field.number][:t.rows])
 		}
 	}
 	for _, column := range t.restColumns {
@@ -131,6 +140,8 @@ func (t *tile) flush() {
 	}
 	t.rows, t.bytes, t.rest, t.restCells, t.restStart = 0, 0, t.rest[:0], t.restCells[:0], 0
 }
+
+const encodingFix = "save the text as UTF-8, or name a file's encoding with --encoding"
 
 // checkRecord returns what is wrong with a record whatever its format, or nil.
 func checkRecord(record []byte) *Reject {
@@ -147,6 +158,6 @@ func checkRecord(record []byte) *Reject {
 	return &Reject{
 		Reason:  kernel.Encoding,
 		Problem: fmt.Sprintf("byte %d of the record, 0x%02x after %q, is not valid UTF-8", at+1, record[at], record[max(at-16, 0):at]),
-		Fix:     "save the text as UTF-8, or name a file's encoding with --encoding",
+		Fix:     encodingFix,
 	}
 }

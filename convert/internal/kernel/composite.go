@@ -62,7 +62,7 @@ func (k *composite) open(in Input, cells []Cell, notes []Note) (Input, []Note) {
 		}
 	}
 	k.copied = Pad(k.copied)
-	return Input{k.copied, Literal}, notes
+	return Input{Data: k.copied, Dialect: Literal}, notes
 }
 
 // isClickHouseLiteral tells the one kind of TSV field whose escapes belong to
@@ -113,10 +113,8 @@ func (k *list) Run(in Input, cells []Cell, column *batch.Column, notes []Note) [
 	in, notes = k.open(in, cells, notes)
 	base, firstRow := uint64(column.Children[0].Len), column.Len
 	for i, text := range k.texts {
-		if known := len(k.cells[0]); text.Size != Null && !k.split(in.Data, text) {
-			for part := range k.cells {
-				k.cells[part] = k.cells[part][:known]
-			}
+		if known := len(k.cells[0]); text.Size != Null && !k.sprint(in, text) && !k.split(in.Data, text) {
+			k.dropFrom(known)
 			notes = k.skip(i, refuse(k.malformed()), notes)
 		}
 		column.Ends = append(column.Ends, base+uint64(len(k.cells[0])))
@@ -133,6 +131,46 @@ func (k *list) malformed() *Problem {
 		return invalid(`a map such as {"a": 1}`)
 	}
 	return invalid("an array such as [1, 2] or {1,2}")
+}
+
+// sprint splits the usual JSON: no spaces, and only plain strings or numbers.
+func (k *list) sprint(in Input, text Cell) bool {
+	at, end := int(text.Start), int(text.Start+text.Size)-1
+	// After each value comes a comma, and after each key a colon.
+	opener, after, flip := byte('['), byte(','), 0
+	if len(k.cells) == 2 {
+		opener, after, flip = '{', ':', 1
+	}
+	data := in.Data
+	if in.Index == nil || data[at] != opener || data[end] != opener+2 {
+		return false
+	}
+	known, part := len(k.cells[0]), 0
+	for ok := at+1 < end; ok; part, after = part^flip, after^byte(flip*(':'^',')) {
+		start, quoted := at+1, data[at+1] == '"'
+		if quoted {
+			at = in.Index.Stop(start+1) + 1
+			ok = at <= end && data[at-1] == '"'
+		} else {
+			for at = start; data[at]-'-' <= '9'-'-'; {
+				at++
+			}
+			ok = at > start
+		}
+		k.cells[part] = append(k.cells[part], Unquote(uint32(start), uint32(at), quoted))
+		if ok && at == end && after == ',' {
+			return true
+		}
+		ok = ok && data[at] == after
+	}
+	k.dropFrom(known)
+	return text.Size == 2
+}
+
+func (k *list) dropFrom(element int) {
+	for part := range k.cells {
+		k.cells[part] = k.cells[part][:element]
+	}
 }
 
 func (k *list) split(data []byte, text Cell) bool {

@@ -2,72 +2,18 @@ package kernel
 
 import (
 	"fmt"
+	"math"
 	"slices"
 
 	"millrace/batch"
 )
-
-// A pointed is a number in the usual spelling: digits / 10^places.
-type pointed struct {
-	digits uint64
-	places uint32
-	sign   uint32 // 1 if negative
-}
-
-// A pointedRun is a stretch of such numbers, short enough to stay in the nearest cache.
-type pointedRun [128]pointed
-
-// read takes cells that have a sign, up to 19 digits and a point, the first and
-// last being optional. It stops at any other, and returns how many it took.
-func (run *pointedRun) read(data []byte, cells []Cell, point byte) int {
-	src, last := memoryOf(data), lastStart(data)
-	cells = cells[:min(len(cells), len(run))]
-	for i, c := range cells {
-		if int(c.Start) > last {
-			return i
-		}
-		sign := oneIf(src.byteAt(c.Start) == '-')
-		at, size := c.Start+sign, c.plainSize()-sign
-		if size-1 >= 20 {
-			return i
-		}
-		head := (size-1)%8 + 1
-		word, dot, ok := dropPoint(src.digitsAt(at, head), point)
-		digits, places, dots := eightDigits(word), placesAfter(dot), oneIf(dot != 0)
-		for ; head < size && ok; head += 8 {
-			word, dot, ok = dropPoint(src.digitsAt(at+head, 8), point)
-			places += 8*dots + placesAfter(dot)
-			dots += oneIf(dot != 0)
-			digits = digits*powersOfTen[8-oneIf(dot != 0)&1] + eightDigits(word)
-		}
-		if !ok || dots > 1 || size-dots-1 >= 19 {
-			return i
-		}
-		run[i] = pointed{digits, places, sign}
-	}
-	return len(cells)
-}
-
-// dropPoint closes up a word of digits over its point, if it has one. dot has
-// the lowest bit of the byte where the point stood.
-func dropPoint(word uint64, point byte) (digits, dot uint64, ok bool) {
-	dot = nonDigits(word) >> 7
-	word ^= dot * uint64(point^'0')
-	before := dot - uint64(oneIf(dot != 0))
-	return word + word&before*255, dot, (word&(dot*255))|(dot&before) == 0
-}
-
-// placesAfter counts the bytes above dot's, or is 0 if dot is.
-func placesAfter(dot uint64) uint32 { return uint32(dot * 0x0706050403020100 >> 56) }
 
 type decimal struct {
 	typ        *batch.Type
 	numbers    numberReader
 	limit      wide
 	outOfRange *Problem
-	// For digits with p places, factors[p] scales them and limits[p] bounds them.
-	factors, limits [32]uint64
-	run             pointedRun
+	scaler     scaler
 }
 
 func newDecimal(t *batch.Type, spellings *Spellings) *decimal {
@@ -76,10 +22,8 @@ func newDecimal(t *batch.Type, spellings *Spellings) *decimal {
 	for range t.Precision {
 		k.limit.mulAdd(10, 9)
 	}
-	for places := max(t.Scale-18, 0); places <= min(t.Scale, 19); places++ {
-		k.factors[places] = powersOfTen[t.Scale-places]
-		k.limits[places] = min(k.limit.lowWord(), 1<<63-1)/k.factors[places] + 1
-	}
+	largest := min(k.limit.lowWord(), math.MaxInt64)
+	k.scaler = newScaler(t, largest, largest)
 	return k
 }
 
@@ -112,27 +56,7 @@ func roundedUnless(exact bool) Note {
 }
 
 func (k *decimal) sprint(in Input, cells []Cell, dst memory) int {
-	width, point, done := k.typ.Width, k.numbers.point(in.Dialect), 0
-	// Runs start short, so little is read in vain where most cells are too fine.
-	for size := 4; done < len(cells); size = len(k.run) {
-		want := min(size, len(cells)-done)
-		got := k.run.read(in.Data, cells[done:done+want], point)
-		for _, p := range k.run[:got] {
-			if p.digits >= k.limits[p.places&31] {
-				return done
-			}
-			n := (p.digits*k.factors[p.places&31] ^ -uint64(p.sign)) + uint64(p.sign)
-			dst.putWord(done*width, n)
-			for at := 8; at < width; at += 8 {
-				dst.putWord(done*width+at, uint64(int64(n)>>63))
-			}
-			done++
-		}
-		if got < want {
-			break
-		}
-	}
-	return done
+	return k.scaler.sprint(in.Data, cells, dst, k.numbers.point(in.Dialect))
 }
 
 // PostgreSQL's bounds on a numeric with no stated precision.

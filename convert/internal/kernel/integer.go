@@ -9,14 +9,14 @@ import (
 
 type integer struct {
 	numbers numberReader
-	width   int
+	scaler  scaler
 	// limits has the largest magnitude of a positive, then of a negative number.
 	limits     [2]wide
 	outOfRange *Problem
 }
 
 func newInteger(t *batch.Type, spellings *Spellings) *integer {
-	k := &integer{numbers: numberReader{spellings: spellings}, width: t.Width}
+	k := &integer{numbers: numberReader{spellings: spellings}}
 	size := 8 * t.Width
 	lowest := new(big.Int)
 	if t.Kind == batch.Int {
@@ -29,6 +29,7 @@ func newInteger(t *batch.Type, spellings *Spellings) *integer {
 	}
 	highest := new(big.Int).Not(new(big.Int).Lsh(big.NewInt(-1), uint(size)))
 	k.outOfRange = outOfRange(t, fmt.Sprint(lowest, " to ", highest))
+	k.scaler = newScaler(t, k.limits[0].lowWord(), min(k.limits[1].lowWord(), 1<<63))
 	return k
 }
 
@@ -65,31 +66,5 @@ func oneIf(condition bool) uint32 {
 }
 
 func (k *integer) sprint(in Input, cells []Cell, dst memory) int {
-	if k.width > 8 {
-		return 0
-	}
-	src, last, width := memoryOf(in.Data), lastStart(in.Data), k.width
-	limits := [2]uint64{k.limits[0][0], k.limits[1][0]}
-	for i, c := range cells {
-		if int(c.Start) > last {
-			return i
-		}
-		sign := oneIf(src.byteAt(c.Start) == '-')
-		at, size := c.Start+sign, c.plainSize()-sign
-		if size-1 >= 19 {
-			return i
-		}
-		head := (size-1)%8 + 1
-		word := src.digitsAt(at, head)
-		bad, n := nonDigits(word), eightDigits(word)
-		for ; head < size; head += 8 {
-			word = src.digitsAt(at+head, 8)
-			bad, n = bad|nonDigits(word), n*1e8+eightDigits(word)
-		}
-		if bad != 0 || n > limits[sign&1] {
-			return i
-		}
-		dst.putWord(i*width, (n^-uint64(sign))+uint64(sign))
-	}
-	return len(cells)
+	return k.scaler.sprint(in.Data, cells, dst, k.numbers.point(in.Dialect))
 }

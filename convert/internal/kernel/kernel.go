@@ -14,6 +14,7 @@ import (
 	"fmt"
 
 	"millrace/batch"
+	"millrace/convert/internal/scan"
 )
 
 // A Cell is the place of one field in Input.Data, without any quotes around it.
@@ -57,6 +58,8 @@ const (
 type Input struct {
 	Data    []byte
 	Dialect Dialect
+	// Index, if set, is one of Data.
+	Index *scan.Index
 }
 
 // A Kernel fills columns of one type.

@@ -45,7 +45,7 @@ func run(k Kernel, typ *batch.Type, text string, roomy bool) ([]byte, NoteKind) 
 		data = append(data, bytes.Repeat([]byte("1"), reach)...)
 	}
 	column := batch.NewColumn(typ)
-	for _, note := range k.Run(Input{data, CSV}, []Cell{{0, uint32(len(text))}}, &column, nil) {
+	for _, note := range k.Run(Input{Data: data, Dialect: CSV}, []Cell{{0, uint32(len(text))}}, &column, nil) {
 		return column.Data, note.Kind
 	}
 	return column.Data, None
@@ -159,7 +159,9 @@ func TestExactNumbersAgreeWithBigArithmetic(t *testing.T) {
 }
 
 func exactly(text string, typ *batch.Type) (stored []byte, note NoteKind) {
-	pow := func(base, n int) *big.Int { return new(big.Int).Exp(big.NewInt(int64(base)), big.NewInt(int64(n)), nil) }
+	pow := func(base, n int) *big.Int {
+		return new(big.Int).Exp(big.NewInt(int64(base)), big.NewInt(int64(n)), nil)
+	}
 	value, _ := new(big.Rat).SetString(text)
 	value.Mul(value, new(big.Rat).SetInt(pow(10, typ.Scale)))
 	n, _ := new(big.Int).SetString(value.FloatString(0), 10) // rounds half away from zero

@@ -18,6 +18,8 @@ func memoryOf(b []byte) memory { return memory{unsafe.Pointer(unsafe.SliceData(b
 // lastStart returns the last start of a cell that a fast loop may take.
 func lastStart(data []byte) int { return len(data) - reach }
 
+func (m memory) from(at int) memory { return memory{unsafe.Add(m.base, at)} }
+
 func (m memory) byteAt(at uint32) byte { return *(*byte)(unsafe.Add(m.base, at)) }
 
 func (m memory) wordAt(at uint32) uint64 {

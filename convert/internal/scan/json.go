@@ -9,6 +9,36 @@ import (
 // the place after it. If it is not valid they return the place of the fault,
 // which is len(data) if the text ends too soon. They do not check the encoding.
 
+// An Index speeds up the Skip functions for one text, or any start of it. It
+// marks the stops: the bytes that end a run of plain ASCII in a string. The
+// zero Index serves any text, more slowly.
+type Index struct {
+	stops []byte
+	// NonASCII is set whenever a string that is skipped may have such a byte.
+	NonASCII bool
+}
+
+// Reset makes the index one of data.
+func (x *Index) Reset(data []byte) {
+	whole := len(data) / BlockSize * BlockSize
+	x.stops = grow(x.stops[:0], whole/8+BlockSize/8+8)
+	markStops(x.stops, data)
+	// Zeros are stops, so every search ends with the text.
+	var last [BlockSize]byte
+	copy(last[:], data[whole:])
+	markStops(x.stops[whole/8:], last[:])
+}
+
+// Stop returns the place of the first stop from i, which may lie past the part
+// of the text in use. The index must have been reset.
+func (x *Index) Stop(i int) int {
+	for ; ; i += 56 {
+		if word := binary.LittleEndian.Uint64(x.stops[i>>3:]) >> (i & 7); word != 0 {
+			return i + bits.TrailingZeros64(word)
+		}
+	}
+}
+
 // MaxDepth is how deeply arrays and objects may nest, as in encoding/json.
 const MaxDepth = 10000
 
@@ -33,18 +63,19 @@ func At(data []byte, i int) byte {
 
 // ValidJSON reports whether data is one JSON value.
 func ValidJSON(data []byte) bool {
-	end, ok := SkipValue(data, SkipSpace(data, 0), 0)
+	var x Index
+	end, ok := x.SkipValue(data, SkipSpace(data, 0), 0)
 	return ok && SkipSpace(data, end) == len(data)
 }
 
 // SkipValue skips any value that lies inside depth arrays and objects.
-func SkipValue(data []byte, i, depth int) (int, bool) {
+func (x *Index) SkipValue(data []byte, i, depth int) (int, bool) {
 	switch At(data, i) {
 	case '"':
-		end, _, ok := SkipString(data, i)
+		end, _, ok := x.SkipString(data, i)
 		return end, ok
 	case '{', '[':
-		return skipComposite(data, i, depth+1)
+		return x.skipComposite(data, i, depth+1)
 	case 't':
 		return skipWord(data, i, "true")
 	case 'f':
@@ -64,7 +95,7 @@ func skipWord(data []byte, i int, word string) (int, bool) {
 	return i + len(word), true
 }
 
-func skipComposite(data []byte, i, depth int) (int, bool) {
+func (x *Index) skipComposite(data []byte, i, depth int) (int, bool) {
 	if depth > MaxDepth {
 		return i, false
 	}
@@ -74,11 +105,13 @@ func skipComposite(data []byte, i, depth int) (int, bool) {
 	}
 	for ok := true; ; i = SkipSpace(data, i+1) {
 		if closer == '}' {
-			if _, i, ok = SkipKey(data, i); !ok {
+			if _, i, ok = x.SkipKey(data, i); !ok {
 				return i, false
 			}
 		}
-		if i, ok = SkipValue(data, i, depth); !ok {
+		if end := x.plainString(data, i); end > 0 {
+			i = end
+		} else if i, ok = x.SkipValue(data, i, depth); !ok {
 			return i, false
 		}
 		if i = SkipSpace(data, i); At(data, i) == closer {
@@ -90,13 +123,24 @@ func skipComposite(data []byte, i, depth int) (int, bool) {
 	}
 }
 
+// plainString returns the end of a string of plain ASCII at data[i], or 0 if
+// there is none or no index to tell.
+func (x *Index) plainString(data []byte, i int) int {
+	if At(data, i) == '"' && x.stops != nil {
+		if i = x.Stop(i + 1); At(data, i) == '"' {
+			return i + 1
+		}
+	}
+	return 0
+}
+
 // SkipKey skips an object's key, its colon and the space before the value.
 // It also returns the place after the key's closing quote.
-func SkipKey(data []byte, i int) (keyEnd, end int, ok bool) {
+func (x *Index) SkipKey(data []byte, i int) (keyEnd, end int, ok bool) {
 	if At(data, i) != '"' {
 		return i, i, false
 	}
-	if keyEnd, _, ok = SkipString(data, i); !ok {
+	if keyEnd, _, ok = x.SkipString(data, i); !ok {
 		return keyEnd, keyEnd, false
 	}
 	if i = SkipSpace(data, keyEnd); At(data, i) != ':' {
@@ -106,7 +150,11 @@ func SkipKey(data []byte, i int) (keyEnd, end int, ok bool) {
 }
 
 // SkipString skips a string, and reports whether it has escapes.
-func SkipString(data []byte, i int) (end int, escaped, ok bool) {
+func (x *Index) SkipString(data []byte, i int) (end int, escaped, ok bool) {
+	if end = x.plainString(data, i); end > 0 {
+		return end, false, true
+	}
+	x.NonASCII = true
 	for i++; ; escaped = true {
 		i = StringStop(data, i)
 		if c := At(data, i); c == '"' {

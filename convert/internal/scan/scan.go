@@ -41,7 +41,7 @@ func Positions(dst []uint32, masks []uint64, base uint32) []uint32 {
 	return dst[:start+positions(dst[start:], masks, base)]
 }
 
-func grow[T Masks | uint32](s []T, n int) []T {
+func grow[T Masks | uint32 | byte](s []T, n int) []T {
 	return slices.Grow(s, n)[:len(s)+n]
 }
 
@@ -49,6 +49,8 @@ const (
 	ones = 0x0101010101010101
 	lows = 0x7f * ones
 	tops = 0x80 * ones
+	// Times gatherTops, the top bits of a word's bytes make its top byte.
+	gatherTops = 0x0002040810204081
 )
 
 // equalBytes sets the top bit of each byte of word that equals c.
@@ -58,7 +60,6 @@ func equalBytes(word uint64, c byte) uint64 {
 }
 
 func classifyPortable(dst []Masks, data []byte, wanted [4]byte) {
-	const gatherTops = 0x0002040810204081
 	for i := range dst {
 		block := data[i*BlockSize:][:BlockSize]
 		var masks Masks
@@ -85,12 +86,24 @@ func positionsPortable(dst []uint32, masks []uint64, base uint32) int {
 	return n
 }
 
-// stringStopPortable returns the first place from i that holds a quote, a
+// markStopsPortable sets a bit of dst for each stop in the whole blocks of data.
+func markStopsPortable(dst, data []byte) {
+	for i := range len(data) / BlockSize * 8 {
+		word := binary.LittleEndian.Uint64(data[8*i:])
+		dst[i] = byte((stringStops(word) | word&tops) * gatherTops >> 56)
+	}
+}
+
+func stringStops(word uint64) uint64 {
+	return equalBytes(word, '"') | equalBytes(word, '\\') | equalBytes(word&(0xe0*ones), 0)
+}
+
+// StringStop returns the first place from i that holds a quote, a
 // backslash or a control character, or len(data).
-func stringStopPortable(data []byte, i int) int {
+func StringStop(data []byte, i int) int {
 	for ; i+8 <= len(data); i += 8 {
 		word := binary.LittleEndian.Uint64(data[i:])
-		if stops := equalBytes(word, '"') | equalBytes(word, '\\') | equalBytes(word&(0xe0*ones), 0); stops != 0 {
+		if stops := stringStops(word); stops != 0 {
 			return i + bits.TrailingZeros64(stops)/8
 		}
 	}

@@ -96,49 +96,40 @@ done:
 
 DATA stops<>+0(SB)/4, $0x22222222 // quote
 DATA stops<>+4(SB)/4, $0x5c5c5c5c // backslash
-DATA stops<>+8(SB)/4, $0x1f1f1f1f // the last control character
+DATA stops<>+8(SB)/4, $0x20202020 // space
 GLOBL stops<>(SB), RODATA|NOPTR, $12
 
-// STOPS sets out to the mask of the stops among 32 bytes.
-#define STOPS(offset, out) \
-	VMOVDQU   offset(SI)(DX*1), Y0 \
-	VPCMPEQB  Y0, Y4, Y1           \
-	VPCMPEQB  Y0, Y5, Y2           \
-	VPMINUB   Y0, Y6, Y3           \
-	VPCMPEQB  Y0, Y3, Y3           \
-	VPOR      Y1, Y2, Y1           \
-	VPOR      Y1, Y3, Y1           \
-	VPMOVMSKB Y1, out
+// STOPS stores the mask of the stops among 32 bytes. Compared as signed numbers,
+// both control characters and bytes beyond ASCII are below a space.
+#define STOPS(from, to) \
+	VMOVDQU   from(SI), Y0 \
+	VPCMPEQB  Y0, Y4, Y1   \
+	VPCMPEQB  Y0, Y5, Y2   \
+	VPCMPGTB  Y0, Y6, Y3   \
+	VPOR      Y1, Y2, Y1   \
+	VPOR      Y1, Y3, Y1   \
+	VPMOVMSKB Y1, AX       \
+	MOVL      AX, to(DI)
 
-// func stringStopAVX2(data []byte, n int) int
-TEXT ·stringStopAVX2(SB), NOSPLIT, $0-40
-	MOVQ         data_base+0(FP), SI
-	MOVQ         data_len+8(FP), CX
-	MOVQ         n+24(FP), DI
-	SUBQ         $64, CX
-	XORQ         DX, DX
+// func markStopsAVX2(dst, data []byte)
+TEXT ·markStopsAVX2(SB), NOSPLIT, $0-48
+	MOVQ         dst_base+0(FP), DI
+	MOVQ         data_base+24(FP), SI
+	MOVQ         data_len+32(FP), CX
 	VPBROADCASTD stops<>+0(SB), Y4
 	VPBROADCASTD stops<>+4(SB), Y5
 	VPBROADCASTD stops<>+8(SB), Y6
+	SHRQ         $6, CX
+	JZ           done
 
 block:
-	STOPS(0, AX)
-	STOPS(32, BX)
-	SHLQ $32, BX
-	ORQ  BX, AX
-	JNZ  found
-	ADDQ $64, DX
-	CMPQ DX, DI
-	JGE  done
-	CMPQ DX, CX
-	JLE  block
-	JMP  done
-
-found:
-	TZCNTQ AX, AX
-	ADDQ   AX, DX
+	STOPS(0, 0)
+	STOPS(32, 4)
+	ADDQ $64, SI
+	ADDQ $8, DI
+	DECQ CX
+	JNZ  block
 
 done:
 	VZEROUPPER
-	MOVQ DX, ret+32(FP)
 	RET

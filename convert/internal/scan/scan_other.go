@@ -8,6 +8,4 @@ func positions(dst []uint32, masks []uint64, base uint32) int {
 	return positionsPortable(dst, masks, base)
 }
 
-// StringStop returns the first place from i that holds a quote, a backslash or
-// a control character, or len(data).
-func StringStop(data []byte, i int) int { return stringStopPortable(data, i) }
+func markStops(dst, data []byte) { markStopsPortable(dst, data) }

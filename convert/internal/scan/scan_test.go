@@ -34,15 +34,21 @@ func agree(t *testing.T, data []byte) {
 			t.Fatalf("%q in %q: got %v and %v from the twin, want %v", c, data, got, portable, want)
 		}
 	}
-	for _, text := range [][]byte{slices.Clip(data), data[:len(data)/2]} {
-		want := len(text)
-		for i := len(text); i >= 0; i-- {
-			if i < len(text) && (text[i] == '"' || text[i] == '\\' || text[i] < ' ') {
-				want = i
-			}
-			if got, twin := StringStop(text, i), stringStopPortable(text, i); got != want || twin != want {
-				t.Fatalf("StringStop(%q, %d) = %d and %d from the twin, want %d", text, i, got, twin, want)
-			}
+	var index Index
+	index.Reset(data)
+	twinStops := make([]byte, len(data)/BlockSize*8)
+	if markStopsPortable(twinStops, data); !slices.Equal(twinStops, index.stops[:len(twinStops)]) {
+		t.Fatalf("markStops and its twin differ on %q", data)
+	}
+	stringStop, stop := len(data), len(data)
+	for i := len(data); i >= 0; i-- {
+		if c := At(data, i); c == '"' || c == '\\' || c < ' ' {
+			stringStop, stop = i, i
+		} else if c >= 0x80 {
+			stop = i
+		}
+		if StringStop(data, i) != stringStop || index.Stop(i) != stop {
+			t.Fatalf("from %d in %q: got stops %d and %d, want %d and %d", i, data, StringStop(data, i), index.Stop(i), stringStop, stop)
 		}
 	}
 }
