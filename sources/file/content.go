@@ -155,7 +155,7 @@ func (c *Content) newDecoder(method string, r io.Reader) (io.Reader, error) {
 	case "lz4":
 		return lz4.NewReader(r), nil
 	case "xz":
-		return xz.NewReader(r)
+		return xz.NewReader(bufio.NewReader(&xzEnd{Reader: r}))
 	case "bzip2":
 		return bzip2.NewReader(r), nil
 	}
@@ -165,6 +165,25 @@ func (c *Content) newDecoder(method string, r io.Reader) (io.Reader, error) {
 	}
 	c.decoder = decoder.IOReadCloser()
 	return decoder, nil
+}
+
+// xzEnd insists on the mark that ends an xz stream, because the decoder takes
+// a file that is cut between two blocks for a whole one.
+type xzEnd struct {
+	io.Reader
+	last [2]byte // of those that are not padding
+}
+
+func (x *xzEnd) Read(p []byte) (int, error) {
+	n, err := x.Reader.Read(p)
+	data := bytes.TrimRight(p[:n], "\x00")
+	for _, b := range data[max(0, len(data)-2):] {
+		x.last = [2]byte{x.last[1], b}
+	}
+	if errors.Is(err, io.EOF) && string(x.last[:]) != "YZ" {
+		err = io.ErrUnexpectedEOF
+	}
+	return n, err
 }
 
 // decompressed names the method in a decoder's errors.

@@ -35,6 +35,7 @@ type object struct {
 	ctx     context.Context
 	get     getter
 	version string
+	size    int64
 }
 
 func openRemote(ctx context.Context, get getter) (stored, error) {
@@ -43,7 +44,7 @@ func openRemote(ctx context.Context, get getter) (stored, error) {
 	if err != nil {
 		return stored{}, err
 	}
-	d.version, d.end = first.version, first.size
+	d.version, d.size, d.end = first.version, first.size, first.size
 	// With no version, two ranges could come from different files.
 	d.resumable = first.ranges && first.version != "" && first.size >= 0
 	s := stored{ReadCloser: d, size: first.size}
@@ -60,9 +61,13 @@ func retry[T any](ctx context.Context, attempt func() (T, error)) (T, error) {
 }
 
 func (o object) ReadAt(p []byte, offset int64) (int, error) {
-	d := download{object: o, offset: offset, end: offset + int64(len(p)), resumable: true}
+	d := download{object: o, offset: offset, end: max(offset, min(offset+int64(len(p)), o.size)), resumable: true}
 	defer d.drop()
-	return io.ReadFull(&d, p)
+	n, err := Fill(&d, p)
+	if err == nil && n < len(p) {
+		err = io.EOF
+	}
+	return n, err
 }
 
 // A download reads part of an object, and takes up where a broken connection left off.

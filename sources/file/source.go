@@ -6,6 +6,7 @@
 package file
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -58,10 +59,9 @@ func List(ctx context.Context, args []string) ([]Source, error) {
 			return nil, err
 		}
 		for _, source := range found {
-			if source.Path == "" || !seen[source.Path] {
-				sources = append(sources, source)
+			if key := cmp.Or(source.Path, source.Name); !seen[key] {
+				sources, seen[key] = append(sources, source), true
 			}
-			seen[source.Path] = true
 		}
 	}
 	return sources, nil
