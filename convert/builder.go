@@ -89,6 +89,8 @@ func (b *Builder) Settle(column, firstRow int, notes []kernel.Note, spell func(i
 		row := firstRow + int(note.Index)
 		unused := isMarked(block.Deletes, row) && !field.Key
 		switch {
+		case b.Options.Values.Exact && (note.Kind == kernel.Rounded || note.Kind == kernel.Cut):
+			b.refuse(row, field, spell(int(note.Index)), kernel.Inexact)
 		case note.Kind < kernel.IsAbsent:
 			b.adjusted = append(b.adjusted, kernel.Note{Index: int32(row), Kind: note.Kind})
 		case note.Kind == kernel.IsBad:

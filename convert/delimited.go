@@ -18,6 +18,8 @@ type delimited struct {
 	plan *Plan
 	// leftover lists the places in a record that no column takes.
 	leftover []int
+	// unnamed lists the places that have no name, and so must be empty.
+	unnamed []int
 	// blankIsRow holds if a blank line is the only way to write an empty value.
 	blankIsRow bool
 	found      []kernel.Cell
@@ -30,7 +32,9 @@ type delimited struct {
 func newDelimited(t *tile, p *Plan) *delimited {
 	d := &delimited{tile: t, separators: p.dialect, plan: p, reader: kernel.Reader{Spellings: &t.Options.Values}}
 	for place, field := range p.fields {
-		if field == nil {
+		if p.names[place] == "" {
+			d.unnamed = append(d.unnamed, place)
+		} else if field == nil {
 			d.leftover = append(d.leftover, place)
 			if t.IsExtra(p.names[place]) {
 				d.extra = append(d.extra, p.names[place])
@@ -106,6 +110,9 @@ func (d *delimited) carefulRow(data []byte, start int, record uint32, inFile boo
 			Fix:     fmt.Sprintf("add or remove fields, and quote or escape any %q inside a value", d.delimiter),
 		}
 	}
+	if fault == nil {
+		fault = d.checkUnnamed(data)
+	}
 	if fault != nil {
 		d.Reject(origin, fault)
 		return next
@@ -121,6 +128,19 @@ func (d *delimited) carefulRow(data []byte, start int, record uint32, inFile boo
 	}
 	d.addRow(origin)
 	return next
+}
+
+func (d *delimited) checkUnnamed(data []byte) *Reject {
+	for _, place := range d.unnamed {
+		if value := bytes.TrimSpace(d.found[place].Raw(data)); len(value) > 0 {
+			return &Reject{
+				Reason:  kernel.Field,
+				Problem: fmt.Sprintf("field %d has the value %.64q but no name", place+1, value),
+				Fix:     "remove the value, or name the field in the header",
+			}
+		}
+	}
+	return nil
 }
 
 // isEmptyRow reports whether a record has only separators and spaces.

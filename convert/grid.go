@@ -88,14 +88,16 @@ func (g *grid) findTSV() bool {
 
 // find fills the grid from data[start:], and reports whether its quotes are regular.
 func (g *grid) find(data []byte, start int, s separators) bool {
-	special := byte('"')
-	if s.kernel == kernel.TSV {
+	special := byte(0xff) // which no valid text holds
+	if s.quotes {
+		special = '"'
+	} else if s.kernel == kernel.TSV {
 		special = '\\'
 	}
 	g.masks = scan.Classify(g.masks[:0], data[start:], [4]byte{s.delimiter, s.lineEnd, special, '\r'})
 	blocks := len(g.masks)
 	g.ends, g.escapes = slices.Grow(g.ends[:0], blocks)[:blocks], slices.Grow(g.escapes[:0], blocks)[:blocks]
-	if s.kernel == kernel.TSV && !g.findTSV() || s.kernel == kernel.CSV && !g.findCSV() {
+	if !s.quotes && !g.findTSV() || s.quotes && !g.findCSV() {
 		return false
 	}
 	g.starts = scan.Positions(append(g.starts[:0], uint32(start)), g.ends, uint32(start)+1)
@@ -136,6 +138,11 @@ func (d *delimited) regularRows(data []byte, start int, firstLine uint32) (end i
 		if c := data[first]; (c <= ' ' || c == d.delimiter) && !d.blankIsRow && d.isEmptyRow(data[first:last]) {
 			return start, 0
 		}
+		for _, place := range d.unnamed {
+			if d.starts[row*width+place] < min(d.starts[row*width+place+1]-1, last) {
+				return start, 0
+			}
+		}
 		origins[row] = batch.Origin{Record: firstLine + lines, Start: first, End: last}
 		lines += 1 + wrapped
 	}
@@ -150,7 +157,7 @@ func (d *delimited) setCells(data []byte, origins []batch.Origin) {
 	fields, rows := d.plan.fields, len(origins)
 	d.makeRoom(rows)
 	trimming := &kernel.TrimCSV
-	if d.dialect == kernel.TSV {
+	if !d.quotes {
 		trimming = &kernel.TrimTSV
 	}
 	for place, field := range fields {

@@ -29,10 +29,14 @@ type Options struct {
 	// BareCR says that CSV or TSV lines end in a carriage return alone, and not
 	// in a line feed with or without one.
 	BareCR bool
+	// Verbatim makes a quote in CSV a character like any other, wherever it stands.
+	Verbatim bool
+	// Trailing says that each record with no Header ends in a separator.
+	Trailing bool
 	// Array passes over the brackets and commas between the objects of a JSON file.
 	Array bool
 	// Header names the fields of a CSV or TSV record. With none they are the
-	// table's unmapped columns, in order.
+	// table's unmapped columns, in order. A field with no name must be empty.
 	Header []string
 	// Values has the spellings of values.
 	Values Values

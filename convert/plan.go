@@ -42,11 +42,21 @@ func Compile(schema *batch.Schema, options Options) (*Plan, error) {
 	if len(p.names) == 0 {
 		return nil, errors.New("no column takes a field of the input; name the fields")
 	}
+	if options.Trailing {
+		p.names = append(slices.Clip(p.names), "")
+	}
 	if i := slices.IndexFunc(mapping.Root.Fields, func(f *Field) bool { return len(f.Fields) > 0 }); i >= 0 {
 		return nil, fmt.Errorf("a column is mapped to a path inside %q, but CSV and TSV fields have no parts", mapping.Root.Fields[i].Name)
 	}
-	if p.fields, err = mapping.Bind(p.names); err != nil {
+	named, err := mapping.Bind(slices.DeleteFunc(slices.Clone(p.names), func(name string) bool { return name == "" }))
+	if err != nil {
 		return nil, err
+	}
+	p.fields = make([]*Field, len(p.names))
+	for place, name := range p.names {
+		if name != "" {
+			p.fields[place], named = named[0], named[1:]
+		}
 	}
 	return p, nil
 }

@@ -15,12 +15,13 @@ import (
 type separators struct {
 	kernel             kernel.Dialect
 	delimiter, lineEnd byte
+	quotes             bool
 }
 
 func separatorsOf(options Options) (separators, error) {
-	s := separators{kernel.CSV, cmp.Or(options.Delimiter, ','), '\n'}
+	s := separators{kernel.CSV, cmp.Or(options.Delimiter, ','), '\n', !options.Verbatim}
 	if options.Format == TSV {
-		s = separators{kernel.TSV, cmp.Or(options.Delimiter, '\t'), '\n'}
+		s = separators{kernel.TSV, cmp.Or(options.Delimiter, '\t'), '\n', false}
 	}
 	if options.BareCR {
 		s.lineEnd = '\r'
@@ -41,7 +42,7 @@ var (
 func (s separators) record(data []byte, start int, cells []kernel.Cell, few int) (_ []kernel.Cell, count, end int, fault *Reject) {
 	for end = start - 1; count == 0 || end < len(data) && data[end] == s.delimiter; count++ {
 		var cell kernel.Cell
-		if s.kernel == kernel.CSV && scan.At(data, end+1) == '"' {
+		if s.quotes && scan.At(data, end+1) == '"' {
 			var problem *Reject
 			cell, end, problem = s.quotedField(data, end+1)
 			fault = cmp.Or(fault, problem)
@@ -129,6 +130,9 @@ func (s separators) cut(data []byte) int {
 				return end + 1
 			}
 		}
+	}
+	if !s.quotes {
+		return bytes.LastIndexByte(data, s.lineEnd) + 1
 	}
 	// Reading quotes from the start is one more pass over the data, so first look
 	// near the end for a place that is certain to be outside them.

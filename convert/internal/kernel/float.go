@@ -19,6 +19,8 @@ func (k *float) parse(text []byte, dialect Dialect, dst []byte) Note {
 	negative, word := cutSign(text)
 	var value float64
 	switch n, ok := k.numbers.read(text, dialect); {
+	case ok && k.numbers.spellings.Exact && !n.fitsFloat():
+		return refuse(Inexact)
 	case ok:
 		k.text = append(append(append(k.text[:0], '0'), n.digits...), 'e')
 		k.text = strconv.AppendInt(k.text, int64(n.exponent), 10)
@@ -67,11 +69,15 @@ func PutFloat(dst []byte, value float64, t *batch.Type) Note {
 
 func (k *float) sprint(in Input, cells []Cell, dst memory) int {
 	width, point, done := k.typ.Width, k.numbers.point(in.Dialect), 0
+	exact := k.numbers.spellings.Exact
 	for width >= 4 && done < len(cells) {
 		got := k.run.read(in.Data, cells[done:], point)
 		for _, p := range k.run[:got] {
 			// Up to 2^53 both operands are exact, so the quotient is rounded once.
 			word := math.Float64bits(float64(int64(p.digits)) / floatPowersOfTen[p.places&31])
+			if p.digits >= 1e15 && exact {
+				return done
+			}
 			if p.digits > 1<<53 {
 				word = longQuotient(p.digits, powersOfTen[p.places&31])
 			}

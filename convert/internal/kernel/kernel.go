@@ -98,6 +98,9 @@ type Problem struct {
 	What, Fix string
 }
 
+// Inexact is the problem of a value that Spellings.Exact refuses.
+var Inexact = &Problem{Range, "has more digits than the column keeps", "widen the column, or load without --create to round such values"}
+
 func invalid(what string) *Problem {
 	return &Problem{Invalid, "is not " + what, "correct the value, or make the column text"}
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"math/bits"
+	"strconv"
 
 	"millrace/convert/internal/scan"
 )
@@ -24,8 +25,16 @@ type numberReader struct {
 	scratch   []byte
 }
 
-// point returns the decimal separator. JSON and literals always have a point.
+// point returns the decimal mark for a fast loop, which must miss it if it is in doubt.
 func (r *numberReader) point(dialect Dialect) byte {
+	if r.spellings.UnsureMark {
+		return 0xff // which no valid text holds
+	}
+	return r.mark(dialect)
+}
+
+// mark returns the decimal mark. JSON and literals always have a point.
+func (r *numberReader) mark(dialect Dialect) byte {
 	if r.spellings.DecimalComma && dialect < JSON {
 		return ','
 	}
@@ -35,11 +44,16 @@ func (r *numberReader) point(dialect Dialect) byte {
 // read returns the number that text spells. Its digits are good until the next call.
 func (r *numberReader) read(text []byte, dialect Dialect) (n number, ok bool) {
 	n.negative, text = cutSign(text)
-	point := r.point(dialect)
+	point := r.mark(dialect)
 	at := scan.SkipDigits(text, 0)
 	digits := append(r.scratch[:0], text[:at]...)
-	if r.spellings.Grouped && at >= 1 && at <= 3 && text[0] != '0' {
-		digits, at = appendGroups(digits, text, at, point)
+	if at >= 1 && at <= 3 && text[0] != '0' {
+		if r.spellings.UnsureMark && dialect < JSON && len(text) == at+4 && text[at] == '.' && scan.SkipDigits(text, at+1) == len(text) {
+			return n, false
+		}
+		if c := scan.At(text, at); dialect != Literal && c != point && c != 0 && (r.spellings.Grouped || c != ',' && c != '.') {
+			digits, at = appendGroups(digits, text, at, point)
+		}
 	}
 	if scan.At(text, at) == point {
 		end := scan.SkipDigits(text, at+1)
@@ -56,11 +70,51 @@ func (r *numberReader) read(text []byte, dialect Dialect) (n number, ok bool) {
 	return n, len(digits) > 0
 }
 
+// A Numeral describes a number as it was written.
+type Numeral struct {
+	Negative bool
+	// Whole and Places count the digits before and after the decimal mark.
+	Whole, Places int
+	// Integer says that the value has no fraction, and Float that a 64-bit float keeps all its digits.
+	Integer, Float bool
+}
+
+// ReadNumeral describes the number that a field of a file spells.
+func ReadNumeral(text []byte, spellings *Spellings) (Numeral, bool) {
+	r := numberReader{spellings: spellings}
+	n, ok := r.read(text, CSV)
+	if !ok {
+		return Numeral{}, false
+	}
+	_, _, _, integer := n.split(0)
+	return Numeral{n.negative, max(len(n.digits)+n.exponent, 0), max(-n.exponent, 0), integer, n.fitsFloat()}, true
+}
+
+// fitsFloat reports whether the nearest 64-bit float prints as the number,
+// either in its shortest form or to as many digits.
+func (n number) fitsFloat() bool {
+	digits := bytes.TrimRight(n.digits, "0")
+	exponent := len(n.digits) + n.exponent - 1
+	if len(digits) == 0 || len(digits) <= 15 && exponent > -300 && exponent < 300 {
+		return true
+	}
+	var given, printed [48]byte
+	text := append(append(append(append(given[:0], digits[0], '.'), digits[1:]...), '0'), 'e')
+	value, _ := strconv.ParseFloat(string(strconv.AppendInt(text, int64(exponent), 10)), 64)
+	for _, places := range [2]int{-1, len(digits) - 1} {
+		text, _, _ = bytes.Cut(strconv.AppendFloat(printed[:0], value, 'e', places, 64), []byte("e"))
+		if text[0] == digits[0] && bytes.Equal(text[min(2, len(text)):], digits[1:]) {
+			return true
+		}
+	}
+	return false
+}
+
 // notANumber explains text that read refused.
 func notANumber(text []byte, what string) Note {
 	problem := invalid(what)
 	if len(bytes.Trim(text, "+-0123456789.,' ")) == 0 && bytes.ContainsAny(text, ".,' ") {
-		problem.Fix = "if its digits are grouped or it has a decimal comma, say so in the options; else " + problem.Fix
+		problem.Fix = "if its digits are grouped or it has a decimal comma, name the mark with --decimal-mark; else " + problem.Fix
 	}
 	return refuse(problem)
 }

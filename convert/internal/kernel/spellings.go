@@ -12,9 +12,14 @@ type Spellings struct {
 	EpochUnit time.Duration
 	// DecimalComma reads 1.234,5 where the default reads 1234.5.
 	DecimalComma bool
-	// Grouped allows digits in groups of three, as in 1,234,567.
-	Grouped   bool
-	DateOrder DateOrder
+	// Grouped lets the mark that is not the decimal one group digits, as in
+	// 1,234,567. Spaces and apostrophes always may.
+	Grouped bool
+	// UnsureMark rejects 1.234, for input in which its point might group digits.
+	UnsureMark bool
+	DateOrder  DateOrder
+	// Exact rejects a value that would be rounded or cut, or lose digits in a float.
+	Exact bool
 }
 
 // A DateOrder says how to read a date such as 03/04/2026.

@@ -42,6 +42,8 @@ func (r *Reader) Text(in Input, c Cell) ([]byte, Note) {
 	switch {
 	case in.Dialect == CSV:
 		r.scratch = appendUndoubled(r.scratch[:0], text)
+	case in.Dialect == TSV && HasStrayBackslash(text):
+		problem = strayBackslash
 	case in.Dialect == TSV || in.Data[c.Start-1] == '\'':
 		r.scratch = appendUnslashed(r.scratch[:0], text)
 	default:
@@ -112,6 +114,24 @@ func appendUndoubled(dst, text []byte) []byte {
 // controls maps the letter after a backslash to the character that it stands for.
 var controls = [256]byte{'a': '\a', 'b': '\b', 'f': '\f', 'n': '\n', 'r': '\r', 't': '\t', 'v': '\v'}
 
+var strayBackslash = &Problem{Ambiguous, "has a backslash that looks like text, not an escape", "double it, or read the file with --escapes none"}
+
+// HasStrayBackslash reports whether text has a backslash that no writer of escapes
+// would leave single: one that starts no escape.
+func HasStrayBackslash(text []byte) bool {
+	for at := 0; at < len(text); at += 2 {
+		skipped := bytes.IndexByte(text[at:], '\\')
+		if skipped < 0 {
+			break
+		}
+		at += skipped
+		if _, size := unslash(text[at:]); size == 0 && string(text[at:]) != `\.` {
+			return true
+		}
+	}
+	return false
+}
+
 // appendUnslashed undoes the escapes of ClickHouse and of PostgreSQL's COPY. A
 // backslash that starts no escape in either is kept.
 func appendUnslashed(dst, text []byte) []byte {
@@ -121,22 +141,28 @@ func appendUnslashed(dst, text []byte) []byte {
 			return append(dst, text...)
 		}
 		dst = append(dst, text[:at]...)
-		c, size := text[at+1], 2
-		switch code, isHex := hexNumber(text[at+2:], 2); {
-		case controls[c] != 0:
-			c = controls[c]
-		case c == 'x' && isHex:
-			c, size = byte(code), 4
-		case c == '0': // never octal: ClickHouse writes NUL before digits so
-			c = 0
-		case c-'1' < 3 && scan.At(text, at+2)-'0' < 8 && scan.At(text, at+3)-'0' < 8:
-			c, size = (c-'0')<<6|(text[at+2]-'0')<<3|(text[at+3]-'0'), 4
-		case strings.IndexByte("\\'\"\t\n\r,;|", c) < 0:
-			dst = append(dst, '\\')
-		}
-		dst = append(dst, c)
-		text = text[at+size:]
+		c, size := unslash(text[at:])
+		dst, text = append(dst, c), text[at+max(size, 1):]
 	}
+}
+
+// unslash returns the byte that the escape at the start of text stands for, and
+// its size. If there is none, those are the backslash and 0.
+func unslash(text []byte) (c byte, size int) {
+	c = scan.At(text, 1)
+	switch code, isHex := hexNumber(text[min(2, len(text)):], 2); {
+	case controls[c] != 0:
+		return controls[c], 2
+	case c == 'x' && isHex:
+		return byte(code), 4
+	case c == '0': // never octal: ClickHouse writes NUL before digits so
+		return 0, 2
+	case c-'1' < 3 && scan.At(text, 2)-'0' < 8 && scan.At(text, 3)-'0' < 8:
+		return (c-'0')<<6 | (text[2]-'0')<<3 | (text[3] - '0'), 4
+	case strings.IndexByte("\\'\"\t\n\r,;|", c) >= 0:
+		return c, 2
+	}
+	return '\\', 0
 }
 
 var (

@@ -1,0 +1,234 @@
+package sniff
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"path"
+	"regexp"
+	"strings"
+
+	"millrace/convert"
+	"millrace/convert/internal/kernel"
+	"millrace/convert/internal/scan"
+)
+
+// Tabs separate three kinds of file: database dumps with backslash escapes,
+// spreadsheet exports with CSV's quotes, and plain text with neither.
+type escapeEvidence struct {
+	delimiter, lineEnd byte
+	// Backslashes: one that no dump would hold, one that only a dump would,
+	// \N, and ones that a path could hold too, as in \new and, rarer in dumps, \file.
+	stray, doubled, null, common, rare sighting
+	// Quotes: one that no CSV writer would leave, a field that needs its quotes,
+	// and one that does not, apart from spreadsheets' habit of quoting commas.
+	bare, needed, habitual, needless sighting
+	// quotedColumn says that some column has no value without quotes.
+	quotedColumn bool
+}
+
+// findEscapes sets the format of a delimited file.
+func (d *detector) findEscapes() error {
+	escapes := d.given.Escapes
+	if escapes == 0 {
+		escapes = Quotes
+		if given := d.given.Options.Format; given == convert.TSV || given == 0 && d.Options.Delimiter == '\t' {
+			var err error
+			if escapes, err = d.weighEscapes(); err != nil {
+				return err
+			}
+		}
+	}
+	d.Options.Format, d.Options.Verbatim = convert.CSV, escapes == NoEscapes
+	if escapes == Backslashes {
+		d.Options.Format = convert.TSV
+	}
+	return nil
+}
+
+func (d *detector) weighEscapes() (Escapes, error) {
+	e := escapeEvidence{delimiter: d.Options.Delimiter, lineEnd: lineEnd(d.Options)}
+	err := d.file.sample(d.Layout, func(s stretch) (used int, enough bool) {
+		if used = len(s.text); !s.last {
+			used = bytes.LastIndexByte(s.text, e.lineEnd) + 1
+		}
+		s.text = s.text[:used]
+		e.addBackslashes(s)
+		e.addQuotes(s)
+		return used, e.doubled.seen() || e.needed.seen() || s.offset > closeReading
+	})
+	if err != nil {
+		return 0, err
+	}
+	quoted := !e.bare.seen() && (e.needed.seen() || e.quotedColumn || e.habitual.seen() && !e.null.seen())
+	switch {
+	case quoted && !e.needed.seen() && (e.null.seen() || e.doubled.seen() && !e.stray.seen()):
+		return 0, ask(cmp.Or(e.habitual, e.needless), "has quotes that may or may not be part of it", "--escapes quotes or --escapes backslash")
+	case quoted:
+		if !e.needed.seen() {
+			d.note(cmp.Or(e.habitual, e.needless), "is read without its quotes; --escapes none keeps them")
+		}
+		return Quotes, nil
+	case e.stray.seen() && (e.bare.seen() || e.needless.seen() || e.habitual.seen()):
+		return NoEscapes, nil
+	case e.stray.seen():
+		return Quotes, nil
+	case e.doubled.seen() || e.null.seen():
+		return Backslashes, nil
+	case e.rare.seen():
+		return 0, ask(e.rare, "has a backslash that may be text or an escape", "--escapes none or --escapes backslash")
+	case e.common.seen():
+		d.note(e.common, "is read with backslash escapes; --escapes none keeps them as text")
+	case !e.bare.seen() && !e.needless.seen() && strings.EqualFold(path.Ext(d.file.Name), ".csv"):
+		return Quotes, nil
+	}
+	return Backslashes, nil
+}
+
+var drivePath = regexp.MustCompile(`^"?[A-Za-z]:\\[^\\]`)
+
+func (e *escapeEvidence) addBackslashes(s stretch) {
+	for at := 0; ; {
+		skipped := bytes.IndexByte(s.text[at:], '\\')
+		if skipped < 0 {
+			return
+		}
+		start, end := e.fieldAround(s.text, at+skipped)
+		field := bytes.TrimSuffix(s.text[start:end], []byte("\r"))
+		kind := &e.common
+		switch at = end; {
+		case string(field) == `\N`:
+			kind = &e.null
+		case string(field) == `\.`:
+			continue
+		case kernel.HasStrayBackslash(field) || drivePath.Match(field):
+			kind = &e.stray
+		case bytes.Contains(field[1:], []byte(`\\`)) || bytes.Contains(field, []byte(`\'`)) || string(field) == `\\` || bytes.HasPrefix(field, []byte(`\\x`)):
+			kind = &e.doubled
+		case rareEscape.Match(field):
+			kind = &e.rare
+		}
+		kind.see(s, start, field)
+	}
+}
+
+var rareEscape = regexp.MustCompile(`\\[abfvx0-3.]`)
+
+// fieldAround returns the bounds of the field that holds a place, if nothing is escaped.
+func (e *escapeEvidence) fieldAround(text []byte, at int) (start, end int) {
+	for start = at; start > 0 && !e.separates(text[start-1]); start-- {
+	}
+	for end = at; end < len(text) && !e.separates(text[end]); end++ {
+	}
+	return start, end
+}
+
+func (e *escapeEvidence) separates(c byte) bool { return c == e.delimiter || c == e.lineEnd }
+
+func (e *escapeEvidence) addQuotes(s stretch) {
+	text := s.text
+	if bytes.IndexByte(text, '"') < 0 {
+		return
+	}
+	ragged := e.isRagged(text)
+	var quoted, unquoted []int // by place, below the first line
+	for at, place, first := 0, 0, true; at < len(text); at++ {
+		start := at
+		_, at = e.fieldAround(text, at)
+		if place == len(quoted) {
+			quoted, unquoted = append(quoted, 0), append(unquoted, 0)
+		}
+		switch field := bytes.TrimSuffix(text[start:at], []byte("\r")); {
+		case text[start] == '"':
+			at = max(at, e.addQuotedField(s, start, ragged))
+			quoted[place]++
+		case bytes.IndexByte(field, '"') >= 0:
+			e.bare.see(s, start, field)
+		case !first && len(field) > 0 && string(field) != `\N` && string(field) != "NA":
+			unquoted[place]++
+		}
+		if place++; scan.At(text, at) == e.lineEnd {
+			place, first = 0, false
+		}
+	}
+	for place := range quoted {
+		e.quotedColumn = e.quotedColumn || s.offset == 0 && quoted[place] > 0 && unquoted[place] == 0
+	}
+}
+
+// addQuotedField weighs the field that opens with a quote, and returns its end if it is well formed.
+func (e *escapeEvidence) addQuotedField(s stretch, start int, ragged bool) (end int) {
+	text := s.text
+	for end = start + 1; end < len(text) && (text[end] != '"' || scan.At(text, end+1) == '"'); end++ {
+		if text[end] == '"' {
+			end++
+		}
+	}
+	if end >= len(text) && !s.last {
+		return len(text)
+	}
+	inside := text[start+1 : min(end, len(text))]
+	if end++; scan.At(text, end) == '\r' && e.lineEnd != '\r' {
+		end++
+	}
+	spans := bytes.IndexByte(inside, e.delimiter) >= 0 || bytes.IndexByte(inside, e.lineEnd) >= 0
+	kind := &e.needless
+	switch {
+	case end > len(text) || end < len(text) && !e.separates(text[end]) || spans && !ragged:
+		e.bare.see(s, start, text[start:min(end, len(text))])
+		return start
+	case spans || len(inside) == 0 || bytes.IndexByte(inside, '"') >= 0:
+		kind = &e.needed
+	case bytes.ContainsAny(inside, ",;"):
+		kind = &e.habitual
+	}
+	kind.see(s, start, text[start:start+len(inside)+2])
+	return end
+}
+
+// isRagged reports whether the lines would be no table if quotes were text.
+func (e *escapeEvidence) isRagged(text []byte) bool {
+	usual := -1
+	for line := range bytes.SplitSeq(text, []byte{e.lineEnd}) {
+		if len(bytes.TrimSpace(line)) == 0 {
+			continue
+		}
+		count := bytes.Count(line, []byte{e.delimiter})
+		if count == 0 || usual >= 0 && count != usual {
+			return true
+		}
+		usual = count
+	}
+	return false
+}
+
+// A sighting is the first value of some kind.
+type sighting struct {
+	line  int // from 1, or 0 if it is not known
+	value string
+}
+
+func (s sighting) seen() bool { return s.value != "" }
+
+func (s *sighting) see(in stretch, at int, value []byte) {
+	if !s.seen() {
+		const shown = 256
+		*s = sighting{in.lineAt(at), string(value[:min(len(value), shown)])}
+	}
+}
+
+func (s sighting) String() string {
+	if s.line == 0 {
+		return fmt.Sprintf("%.64q", s.value)
+	}
+	return fmt.Sprintf("line %d: %.64q", s.line, s.value)
+}
+
+// ask returns the error for a question that only the user can settle.
+func ask(s sighting, doubt, flags string) error {
+	return fmt.Errorf("%s %s; say which with %s", s, doubt, flags)
+}
+
+func (d *detector) note(s sighting, what string) {
+	d.Notes = append(d.Notes, fmt.Sprint(s, " ", what))
+}
