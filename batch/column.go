@@ -3,6 +3,7 @@ package batch
 import (
 	"encoding/binary"
 	"slices"
+	"sync/atomic"
 )
 
 // A Column is a vector of values of one type. The Kind constants give each layout.
@@ -20,6 +21,7 @@ type Column struct {
 
 	own      []byte // the column's buffer, set aside while Data is borrowed
 	borrowed bool
+	serial   uint64 // of a LowCardinality column's dictionary
 }
 
 // NewColumn returns an empty column.
@@ -169,12 +171,18 @@ func (c *Column) AppendZero() {
 }
 
 // SeedDictionary gives a LowCardinality column's empty dictionary its first
-// entry, which AppendZero takes to be the zero value (or NULL).
-func (c *Column) SeedDictionary() {
+// entry, which AppendZero takes to be the zero value (or NULL). It returns a
+// number that no other dictionary has, by which a writer can tell whether the
+// indexes that it remembers still hold.
+func (c *Column) SeedDictionary() (serial uint64) {
 	if dictionary := &c.Children[0]; dictionary.Len == 0 {
 		dictionary.AppendZero()
+		c.serial = dictionaries.Add(1)
 	}
+	return c.serial
 }
+
+var dictionaries atomic.Uint64
 
 // Size returns the bytes of the column's values.
 func (c *Column) Size() int {

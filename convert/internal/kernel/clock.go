@@ -67,6 +67,9 @@ func (k *Clock) PutInstant(dst []byte, seconds, nanos int64) Note {
 	return note
 }
 
+// Shifts reports whether PutLocal differs from PutInstant.
+func (k *Clock) Shifts() bool { return k.zone != nil }
+
 // PutLocal is PutInstant for a time that was read off a wall clock.
 func (k *Clock) PutLocal(dst []byte, seconds, nanos int64) Note {
 	if k.zone == nil {

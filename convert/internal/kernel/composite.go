@@ -86,7 +86,7 @@ func (k *composite) runParts(in Input, column *batch.Column, notes []Note, rowOf
 		first := len(notes)
 		notes = part.Run(in, k.cells[i], &column.Children[i], notes)
 		for j := first; j < len(notes); j++ {
-			notes[j] = aboutElement(notes[j], k.cells[i][notes[j].Index].Raw(in.Data))
+			notes[j] = AboutElement(notes[j], k.cells[i][notes[j].Index].Raw(in.Data))
 			notes[j].Index = rowOf(notes[j].Index)
 		}
 	}
@@ -96,7 +96,8 @@ func (k *composite) runParts(in Input, column *batch.Column, notes []Note, rowOf
 
 var nullElement = &Problem{Invalid, "holds a null where its type allows none", "remove the null, or make the element nullable"}
 
-func aboutElement(note Note, element []byte) Note {
+// AboutElement turns a note on an element into one on the value that holds it.
+func AboutElement(note Note, element []byte) Note {
 	switch p := note.Problem; {
 	case note.Kind.isNull():
 		return Note{note.Index, IsBad, nullElement}

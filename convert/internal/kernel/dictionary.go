@@ -17,8 +17,9 @@ type dictionary struct {
 	table  []spelling // open addressing; a power of two long, at most half full
 	count  int
 	long   []byte // the spellings that do not fit in an entry
-	// dialect is the one in which the spellings were read.
+	// dialect is the one in which the spellings were read, and serial names the dictionary that they index.
 	dialect Dialect
+	serial  uint64
 }
 
 // A spelling is the bytes and flags of a cell.
@@ -37,11 +38,10 @@ const (
 var hashSeed = maphash.MakeSeed()
 
 func (k *dictionary) Run(in Input, cells []Cell, column *batch.Column, notes []Note) []Note {
-	// Each column has its own dictionary, and a column starts out empty.
-	if column.Len == 0 || in.Dialect != k.dialect || k.table == nil {
+	if serial := column.SeedDictionary(); serial != k.serial || in.Dialect != k.dialect || k.table == nil {
 		k.forget(in.Dialect)
+		k.serial = serial
 	}
-	column.SeedDictionary()
 	for i := 0; i < len(cells); i++ {
 		if column.Children[0].Len <= 1<<8 && column.IndexWidth == 1 {
 			if i += k.sprint(in.Data, cells[i:], column); i == len(cells) {
