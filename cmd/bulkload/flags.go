@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"millrace/convert"
+	"millrace/convert/sniff"
 	"millrace/internal/load"
 	"millrace/sink"
 	"millrace/sources/file"
@@ -23,6 +24,7 @@ type flags struct {
 
 	to, shard, replace                string
 	delimiter, encoding, timezone     string
+	header, escapes                   string
 	dateOrder, epochUnit, decimalMark string
 	renames, constants, paths         []string
 	rawColumn, restColumn             string
@@ -32,6 +34,8 @@ type flags struct {
 var (
 	replacements = map[string]sink.Replacement{"rows": sink.ReplaceRows, "partitions": sink.ReplacePartitions}
 	dateOrders   = map[string]convert.DateOrder{"dmy": convert.DayFirst, "mdy": convert.MonthFirst}
+	headers      = map[string]sniff.Header{"yes": sniff.HasHeader, "no": sniff.NoHeader}
+	escapes      = map[string]sniff.Escapes{"backslash": sniff.Backslashes, "quotes": sniff.Quotes, "none": sniff.NoEscapes}
 	decimalMarks = map[string]bool{"point": false, "comma": true}
 	epochUnits   = map[string]time.Duration{"s": time.Second, "ms": time.Millisecond, "us": time.Microsecond, "ns": time.Nanosecond}
 )
@@ -53,7 +57,9 @@ func (f *flags) register(command *cobra.Command) {
 
 	set.StringVar(&o.Format, "format", "", "the input's `FORMAT`: "+strings.Join(load.Formats, ", "))
 	set.StringVar(&f.delimiter, "delimiter", "", "the `CHARACTER` between fields, or tab")
-	set.StringSliceVar(&o.Convert.Header, "fields", nil, "the `NAMES` of the fields, for input with no header")
+	set.StringVar(&f.escapes, "escapes", "", "`HOW` a field holds a separator or line end: quotes, backslash or none")
+	set.StringVar(&f.header, "header", "", "`WHETHER` the first row names the fields: yes or no")
+	set.StringSliceVar(&o.Convert.Header, "fields", nil, "the `NAMES` of the fields, for input with no header or, with --header yes, in its place")
 	set.StringVar(&f.encoding, "encoding", "utf-8", "the text's encoding `NAME`, unless it has a byte order mark")
 	set.StringArrayVar(&o.Convert.Values.Nulls, "null", nil, "`TEXT` that means NULL, in place of NULL, NA and N/A (repeatable)")
 	set.StringVar(&f.timezone, "timezone", "", "the `ZONE` of times with no offset, such as Europe/Berlin")
@@ -79,7 +85,7 @@ func (f *flags) register(command *cobra.Command) {
 
 	for name, choices := range map[string][]string{
 		"format": load.Formats, "replace": names(replacements), "date-order": names(dateOrders), "epoch-unit": names(epochUnits),
-		"decimal-mark": names(decimalMarks),
+		"decimal-mark": names(decimalMarks), "header": names(headers), "escapes": names(escapes),
 	} {
 		cobra.CheckErr(command.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp)))
 	}
@@ -103,6 +109,8 @@ func (f *flags) options() (load.Options, error) {
 	o.Convert.Values.Grouped = f.decimalMark != ""
 	err := errors.Join(
 		choose(&o.Replace, "replace", f.replace, replacements),
+		choose(&o.Header, "header", f.header, headers),
+		choose(&o.Escapes, "escapes", f.escapes, escapes),
 		choose(&o.Convert.Values.DateOrder, "date-order", f.dateOrder, dateOrders),
 		choose(&o.Convert.Values.EpochUnit, "epoch-unit", f.epochUnit, epochUnits),
 		choose(&o.Convert.Values.DecimalComma, "decimal-mark", f.decimalMark, decimalMarks),

@@ -68,7 +68,7 @@ type Layout struct {
 }
 
 // ErrShortHead asks for a longer head, because the rows in this one are too few.
-var ErrShortHead = errors.New("the first records are too long; look for a quote that is never closed")
+var ErrShortHead = errors.New("the head has too few whole records")
 
 // Detect works out a file's layout. The schema is nil if the table is yet to be made.
 func Detect(file File, schema *batch.Schema, given Given) (Layout, error) {

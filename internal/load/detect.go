@@ -1,49 +1,71 @@
 package load
 
 import (
-	"bytes"
-	"encoding/csv"
-	"path"
-	"strings"
+	"context"
+	"errors"
+	"io"
+	"slices"
 
 	"millrace/convert"
+	"millrace/convert/sniff"
+	"millrace/sources/file"
 )
 
-type detected struct {
-	Options      convert.Options
-	Start, Lines int
+var textFormats = map[string]convert.Format{"csv": convert.CSV, "tsv": convert.TSV, "json": convert.JSON, "jsonl": convert.JSON}
+
+// detect reads the head of a text into buffer, and works out its layout.
+func (l *loader) detect(text io.Reader, buffer *[]byte, f sniff.File) (sniff.File, sniff.Layout, error) {
+	given := sniff.Given{Options: l.Convert, Header: l.Header, Escapes: l.Escapes}
+	given.Options.Format = textFormats[l.Format]
+	f.Head = (*buffer)[:0]
+	for size := sampleBytes; ; size *= 4 {
+		have := len(f.Head)
+		f.Head = slices.Grow(f.Head, size-have)[:size]
+		n, err := file.Fill(text, f.Head[have:])
+		if err != nil {
+			return f, sniff.Layout{}, err
+		}
+		f.Head, f.Whole = f.Head[:have+n], have+n < size
+		*buffer = f.Head
+		if found, err := sniff.Detect(f, l.schema, given); !errors.Is(err, sniff.ErrShortHead) {
+			return f, found, err
+		}
+	}
 }
 
-// detect takes the format from the name, and the first line of CSV or TSV as the header.
-func (l *loader) detect(name string, sample []byte) (detected, error) {
-	found := detected{Options: l.Convert}
-	if bytes.HasPrefix(sample, []byte("\xef\xbb\xbf")) {
-		found.Start = 3
+// reopener returns a function that reads a source's text again, or nil for a pipe.
+func (l *loader) reopener(ctx context.Context, source *file.Source) func() (io.ReadCloser, error) {
+	if source.Path == "" {
+		return nil
 	}
-	format := l.Format
-	if format == "" {
-		format = strings.TrimPrefix(strings.ToLower(path.Ext(name)), ".")
+	return func() (io.ReadCloser, error) {
+		content, err := source.Open(ctx)
+		if err != nil {
+			return nil, err
+		}
+		// A request for each sample beats one download only if that is large.
+		const worthRanges = 256 << 20
+		text := content.Text(l.Encoding)
+		if content.At != nil && text == content.Stream && (!source.Remote || content.Size > worthRanges) {
+			return seekableText{io.NewSectionReader(content.At, 0, content.Size), closer{content}}, nil
+		}
+		return streamedText{text, closer{content}}, nil
 	}
-	header := csv.NewReader(bytes.NewReader(sample[found.Start:]))
-	switch format {
-	case "json", "jsonl", "ndjson":
-		found.Options.Format = convert.JSON
-		found.Options.Array = bytes.HasPrefix(bytes.TrimSpace(sample[found.Start:]), []byte("["))
-		return found, nil
-	case "tsv":
-		found.Options.Format, header.Comma = convert.TSV, '\t'
-	default:
-		found.Options.Format = convert.CSV
-	}
-	if l.Convert.Delimiter != 0 {
-		header.Comma = rune(l.Convert.Delimiter)
-	}
-	if l.Convert.Header != nil {
-		return found, nil
-	}
-	names, err := header.Read()
-	found.Options.Header = names
-	found.Start += int(header.InputOffset())
-	found.Lines = bytes.Count(sample[:found.Start], []byte("\n"))
-	return found, err
+}
+
+type seekableText struct {
+	io.ReadSeeker
+	closer
+}
+
+type streamedText struct {
+	io.Reader
+	closer
+}
+
+type closer struct{ content *file.Content }
+
+func (c closer) Close() error {
+	c.content.Close()
+	return nil
 }

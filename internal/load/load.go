@@ -20,6 +20,7 @@ import (
 
 	"millrace/batch"
 	"millrace/convert"
+	"millrace/convert/sniff"
 	"millrace/internal/pipeline"
 	"millrace/sink"
 	"millrace/sources/file"
@@ -37,6 +38,8 @@ type Options struct {
 	Format string
 	// Convert has what the user said of the input. The rest is worked out for each file.
 	Convert convert.Options
+	Header  sniff.Header
+	Escapes sniff.Escapes
 	// Only, if set, names the columns to fill.
 	Only []string
 	// Encoding is nil for UTF-8.

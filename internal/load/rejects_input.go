@@ -20,9 +20,12 @@ import (
 type layout struct {
 	Format       string   `json:"format"`
 	Delimiter    string   `json:"delimiter,omitempty"`
+	Verbatim     bool     `json:"verbatim,omitempty"`
+	Trailing     bool     `json:"trailing_delimiter,omitempty"`
 	Header       []string `json:"header,omitempty"`
 	DecimalComma bool     `json:"decimal_comma,omitempty"`
 	Grouped      bool     `json:"grouped_digits,omitempty"`
+	UnsureMark   bool     `json:"unsure_mark,omitempty"`
 	DateOrder    string   `json:"date_order,omitempty"`
 	// From names the file that a reject first came from, whose folders may fill columns.
 	From string `json:"from,omitempty"`
@@ -37,6 +40,7 @@ func layoutOf(options convert.Options) *layout {
 	found := &layout{
 		Format: formatNames[options.Format], Header: options.Header, DecimalComma: options.Values.DecimalComma,
 		Grouped: options.Values.Grouped, DateOrder: dateOrderNames[options.Values.DateOrder],
+		Verbatim: options.Verbatim, Trailing: options.Trailing, UnsureMark: options.Values.UnsureMark,
 	}
 	if options.Delimiter != 0 {
 		found.Delimiter = string(rune(options.Delimiter))
@@ -53,7 +57,10 @@ func (y *layout) apply(options convert.Options) (convert.Options, error) {
 	if y.Delimiter != "" {
 		options.Delimiter = y.Delimiter[0]
 	}
-	options.Values.DecimalComma, options.Values.Grouped = y.DecimalComma, y.Grouped
+	options.Verbatim, options.Trailing = y.Verbatim, y.Trailing
+	if values := &options.Values; !values.Grouped { // unless --decimal-mark says otherwise
+		values.DecimalComma, values.Grouped, values.UnsureMark = y.DecimalComma, y.Grouped, y.UnsureMark
+	}
 	if options.Values.DateOrder == 0 {
 		options.Values.DateOrder = convert.DateOrder(order)
 	}

@@ -15,12 +15,14 @@ import (
 
 	"millrace/batch"
 	"millrace/convert"
+	"millrace/convert/sniff"
 	"millrace/sources/file"
 )
 
 var (
 	errEndlessRecord = recordError{fmt.Errorf("the record is longer than %s; look for a quote or bracket that is never closed",
 		humanize.IBytes(convert.MaxRecord))}
+	errOpenArray     = errors.New("the file ends before its JSON array does, so it may have been cut short; get the whole file, or add the closing ]")
 	errGrewMidRecord = recordError{errors.New("an earlier run stored this line before it was complete; " +
 		"delete that row, put a line end where the file then ended, and give the rest its own row")}
 )
@@ -39,33 +41,28 @@ type textInput struct {
 	// headerBytes and headerLines are what the next piece must pass over.
 	headerBytes, headerLines int
 	midLine                  bool // the last piece did not end its line
+	// isArray says that the file is one JSON array, and closed that the pieces so far end in a bracket.
+	isArray, closed bool
 }
 
 var aheadBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
-func (l *loader) openText(_ context.Context, source *file.Source, content *file.Content) (input, error) {
+func (l *loader) openText(ctx context.Context, source *file.Source, content *file.Content) (input, error) {
 	t := &textInput{
 		reader: content.Text(l.Encoding), chunkBytes: l.Tuning.ChunkBytes, keepChunks: l.RejectsFile != "",
 		ahead: aheadBuffers.Get().(*[]byte),
 	}
-	sample := slices.Grow((*t.ahead)[:0], sampleBytes)[:sampleBytes]
-	n, err := file.Fill(t.reader, sample)
-	if err != nil {
-		return nil, err
+	head, found, err := l.detect(t.reader, t.ahead, sniff.File{Name: content.Name, Reopen: l.reopener(ctx, source)})
+	if err != nil || len(head.Head) == 0 {
+		return t, err
 	}
-	sample = sample[:n]
-	*t.ahead = sample
-	if n == 0 {
-		return t, nil
+	for _, note := range found.Notes {
+		l.noteFile("%s: %s", source.Name, note)
 	}
-	found, err := l.detect(content.Name, sample)
-	if err != nil {
-		return nil, err
-	}
-	t.headerBytes, t.headerLines = found.Start, found.Lines
+	t.headerBytes, t.headerLines, t.isArray = found.Start, found.Lines, found.Options.Array
 	t.layout = layoutOf(found.Options)
 	t.plan, err = l.plan(found.Options, source.Partitions(), func() []string {
-		return fieldNames(found.Options, sample[found.Start:])
+		return fieldNames(found.Options, head.Head[found.Start:])
 	})
 	return t, err
 }
@@ -75,6 +72,8 @@ func (t *textInput) next(w *worker, b bound) (piece, error) {
 	switch {
 	case err != nil:
 		return nil, err
+	case end == 0 && t.isArray && !t.closed:
+		return nil, errOpenArray
 	case end == 0:
 		t.dropAhead()
 		return nil, io.EOF
@@ -86,6 +85,9 @@ func (t *textInput) next(w *worker, b bound) (piece, error) {
 	p := &textPiece{input: t, data: data[:end], position: t.position, headerBytes: min(t.headerBytes, end)}
 	if t.headerBytes -= p.headerBytes; t.headerBytes == 0 {
 		p.headerLines, t.headerLines = t.headerLines, 0
+	}
+	if text := bytes.TrimRight(p.data, " \t\r\n"); len(text) > 0 {
+		t.closed = text[len(text)-1] == ']'
 	}
 	t.midLine = t.layout.Format != formatNames[convert.JSON] && data[end-1] != '\n' && data[end-1] != '\r'
 	return p, nil
