@@ -42,6 +42,20 @@ func (s *Schema) NewBlock() *Block {
 	return b
 }
 
+// BlockRows returns how many rows a chunk should be limited to. Even a row with
+// no values takes room in every column, so short records for a wide table would
+// otherwise make a block hundreds of times the size of its chunk.
+func (s *Schema) BlockRows() int {
+	const blockBytes = 4 << 20
+	size := originSize
+	for _, field := range s.Fields {
+		column := NewColumn(field.Type)
+		column.AppendZero()
+		size += column.Size() + 1
+	}
+	return max(blockBytes/size, 1)
+}
+
 // A Block holds the rows made from one chunk of input. Every column has a value
 // for every row, if only a placeholder.
 type Block struct {
@@ -65,12 +79,13 @@ type Origin struct {
 	Start, End uint32
 }
 
+const originSize = 12
+
 // Rows returns the number of rows.
 func (b *Block) Rows() int { return len(b.Origins) }
 
 // Footprint returns the memory that the block keeps in use.
 func (b *Block) Footprint() int {
-	const originSize = 12
 	size := originSize*cap(b.Origins) + cap(b.Deletes)
 	for i := range b.Columns {
 		size += b.Columns[i].Footprint() + cap(b.Absences[i].marks)

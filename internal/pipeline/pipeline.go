@@ -70,8 +70,7 @@ func (p *Pipeline[J]) Run(ctx context.Context) error {
 	reading, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 
-	// The line's length lets other workers run on while one is off its core.
-	line := make(chan *slot[J], 2*p.Workers)
+	line := make(chan *slot[J], lineLength(p.Workers))
 	go p.decodeAll(reading, line)
 
 	sealed := make(chan group[J])
@@ -101,16 +100,19 @@ func (p *Pipeline[J]) Run(ctx context.Context) error {
 	return err
 }
 
+// lineLength lets the other workers run on for a time slice while one is off its core.
+func lineLength(workers int) int { return 8 + 2*workers }
+
 func (p *Pipeline[J]) decodeAll(ctx context.Context, line chan<- *slot[J]) {
 	defer close(line)
 	var (
-		turn    sync.Mutex
+		turn    = make(chan struct{}, 1)
 		ended   bool
 		workers sync.WaitGroup
 	)
 	next := func(worker int) *slot[J] {
-		turn.Lock()
-		defer turn.Unlock()
+		turn <- struct{}{}
+		defer func() { <-turn }()
 		if ended || ctx.Err() != nil {
 			return nil
 		}
