@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"millrace/batch"
+	"millrace/convert/internal/scan"
 )
 
 // composite is what the kernels of arrays, maps and tuples share: each divides
@@ -131,7 +132,7 @@ func (k *list) malformed() *Problem {
 	if k.typ.Kind == batch.Map {
 		return invalid(`a map such as {"a": 1}`)
 	}
-	return invalid("an array such as [1, 2] or {1,2}")
+	return invalid("an array such as [1, 2] or {1,2}, with as many dimensions as the column")
 }
 
 // sprint splits the usual JSON: no spaces, and only plain strings or numbers.
@@ -185,6 +186,9 @@ func (k *list) split(data []byte, text Cell) bool {
 			k.cells[0] = append(k.cells[0], l.key())
 		}
 		last := len(k.cells) - 1
+		if l.braced && scan.At(l.data, scan.SkipSpace(l.data, l.at)) == '{' && k.typ.Elems[0].Base().Kind != batch.Array {
+			return false // another dimension, which must not pass for text
+		}
 		k.cells[last] = append(k.cells[last], l.element())
 	}
 	return l.ok()

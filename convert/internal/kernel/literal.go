@@ -111,6 +111,9 @@ func (l *literal) skipString(start int) uint32 {
 		} else if c == '\\' {
 			flags |= Escaped
 			at++
+			// PostgreSQL writes no other escape, and would read \n as n.
+			next := scan.At(l.data, at)
+			l.broken = l.broken || l.braced && next != '\\' && next != '"'
 		}
 	}
 	l.at, l.broken = len(l.data), true

@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"slices"
+	"strconv"
 	"unicode/utf8"
 
 	"millrace/batch"
@@ -123,7 +124,29 @@ func (k *stringKernel) careful(in Input, c Cell) ([]byte, Note) {
 		}
 		return k.built, note
 	}
+	if k.typ.Kind == batch.Bytes && in.Dialect != Plain && in.Dialect != JSON && bytes.IndexByte(text, '\\') >= 0 {
+		return k.unescapeBytes(text)
+	}
 	return text, note
+}
+
+// unescapeBytes reads PostgreSQL's older spelling of bytea, with \\ and \ooo.
+func (k *stringKernel) unescapeBytes(text []byte) ([]byte, Note) {
+	k.built = k.built[:0]
+	for len(text) > 0 {
+		c, size := text[0], 1
+		if bytes.HasPrefix(text, []byte(`\\`)) {
+			size = 2
+		} else if c == '\\' {
+			octal, err := strconv.ParseUint(view(text[1:min(4, len(text))]), 8, 8)
+			if err != nil || len(text) < 4 {
+				return nil, refuse(invalid(`bytea, in which a backslash starts \x, \\ or three octal digits`))
+			}
+			c, size = byte(octal), 4
+		}
+		k.built, text = append(k.built, c), text[size:]
+	}
+	return k.built, Note{}
 }
 
 func (k *stringKernel) json(in Input, c Cell) ([]byte, Note) {
