@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"reflect"
+	"slices"
 
 	"github.com/jackc/pgx/v5/pgconn"
 
@@ -79,7 +80,10 @@ SELECT json_build_object(
 		) ORDER BY NOT indisprimary, indexrelid) FROM pg_index WHERE indrelid = c.oid
 		AND indisunique AND indimmediate AND indisvalid AND indpred IS NULL AND indexprs IS NULL))
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace,
-	LATERAL (SELECT c.oid || ARRAY(SELECT relid::oid FROM pg_partition_tree(c.oid)) AS tree OFFSET 0) partitions
+	-- pg_partition_tree would lock every partition.
+	LATERAL (SELECT ARRAY(WITH RECURSIVE below (oid) AS (
+		SELECT c.oid UNION ALL SELECT inhrelid FROM pg_inherits JOIN below ON inhparent = below.oid
+	) TABLE below) AS tree OFFSET 0) partitions
 WHERE c.oid = to_regclass($1)`
 
 // A pgType is a row of pg_type.
@@ -117,7 +121,9 @@ type layout struct {
 	row []pgconn.FieldDescription
 }
 
-func (l *layout) equal(other *layout) bool { return reflect.DeepEqual(l, other) }
+func (l *layout) sameColumns(other *layout) bool {
+	return slices.Equal(l.row, other.row) && reflect.DeepEqual(l.Attributes, other.Attributes)
+}
 
 // lockLayout reads a table's layout, and keeps its columns as they are until the
 // transaction ends. The name is SQL.

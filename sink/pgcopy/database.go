@@ -73,6 +73,11 @@ func parseConfig(url string) (*pgconn.Config, error) {
 	if config.ConnectTimeout == 0 {
 		config.ConnectTimeout = defaultConnectTimeout
 	}
+	keepsConnection := config.OnPgError
+	config.OnPgError = func(conn *pgconn.PgConn, reply *pgconn.PgError) bool {
+		// After a failover, only a new connection can find the primary.
+		return reply.Code != readOnly && keepsConnection(conn, reply)
+	}
 	config.BuildContextWatcherHandler = func(conn *pgconn.PgConn) ctxwatch.Handler { return canceller{conn} }
 	return config, nil
 }

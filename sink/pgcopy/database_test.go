@@ -98,6 +98,20 @@ func TestConnect(t *testing.T) {
 	})
 }
 
+func TestReadOnlyServerIsLeft(t *testing.T) {
+	for _, upsert := range []bool{false, true} {
+		f := on15(t)
+		f.sql("CREATE TABLE t (a int PRIMARY KEY)")
+		f.sql("ALTER DATABASE " + f.server.Name + " SET default_transaction_read_only = on")
+		f.db = connect(t, f.server.URL)
+		table := f.table("t", sink.TableOptions{Upsert: upsert})
+		wantError(t, table.Insert(t.Context(), f.rows(table, `{"a":1}`)), sink.Unavailable, "read-only")
+		// Only new connections see this.
+		f.server.Server.Database("postgres").Query(t, "ALTER DATABASE "+f.server.Name+" RESET ALL")
+		f.insert(table, `{"a":1}`)
+	}
+}
+
 func TestServerSettings(t *testing.T) {
 	f := on15(t)
 	f.sql("CREATE TABLE t (at timestamptz)")

@@ -14,6 +14,9 @@ import (
 	"millrace/sink"
 )
 
+// readOnly is the code with which a standby refuses to write.
+const readOnly = "25006"
+
 // SQLState returns the server's code for an error, or "" if it gave none.
 func SQLState(err error) string {
 	if reply, ok := errors.AsType[*pgconn.PgError](err); ok {
@@ -78,7 +81,7 @@ func class(reply *pgconn.PgError) string { return reply.Code[:min(2, len(reply.C
 
 func replyCause(reply *pgconn.PgError) sink.Cause {
 	switch reply.Code {
-	case "25006", "25P03", "25P04", "55P03", "55006": // read-only, timed out, locked
+	case readOnly, "25P03", "25P04", "55P03", "55006": // or timed out, or locked
 		return sink.Unavailable
 	case "3D000", "3F000", "42P01":
 		if reply.Where == "" { // else a trigger misses it, and our table is there

@@ -27,10 +27,8 @@ func numericHeader(digits, weight int, sign uint64, places int) uint64 {
 	return uint64(digits)<<48 | uint64(uint16(weight))<<32 | sign<<16 | uint64(places)
 }
 
-// decimalHeader is the header of a Decimal whose last digit ends its places.
-func (c *codec) decimalHeader(digits int, sign uint64) uint64 {
-	return numericHeader(digits, digits-1-(c.typ.Scale+3)>>2, sign, c.typ.Scale)
-}
+// weight returns the weight of a Decimal whose last digit ends its places.
+func (c *codec) weight(digits int) int { return digits - 1 - (c.typ.Scale+3)>>2 }
 
 // appendDecimal appends a Decimal with its length. The lowest int64 is NaN.
 func (c *codec) appendDecimal(dst []byte, n int64) []byte {
@@ -45,15 +43,15 @@ func (c *codec) appendDecimal(dst []byte, n int64) []byte {
 		be.PutUint32(dst[start:], uint32(len(dst)-start-4))
 		return dst
 	}
-	sign := uint64(n>>63) & signNegative
 	scaled := uint64(max(n, -n) * c.factor)
-	if scaled < numericBase*numericBase {
-		dst = be.AppendUint64(be.AppendUint32(dst, 8+2*2), c.decimalHeader(2, sign))
-		return be.AppendUint32(dst, twoDigits(uint32(scaled)))
-	}
-	dst = be.AppendUint64(be.AppendUint32(dst, 8+2*4), c.decimalHeader(4, sign))
 	high, low := scaled/(numericBase*numericBase), scaled%(numericBase*numericBase)
-	return be.AppendUint64(dst, uint64(twoDigits(uint32(high)))<<32|uint64(twoDigits(uint32(low))))
+	digits := uint64(twoDigits(uint32(high)))<<32 | uint64(twoDigits(uint32(low)))
+	// A zero digit costs the server more to read than it costs us to leave out.
+	leading := bits.LeadingZeros64(digits) >> 4
+	count := max(0, 4-leading-bits.TrailingZeros64(digits)>>4)
+	header := numericHeader(count, c.weight(4-leading), uint64(n>>63)&signNegative, c.typ.Scale)
+	dst = be.AppendUint64(be.AppendUint64(be.AppendUint32(dst, uint32(8+2*count)), header), digits<<(16*leading&63))
+	return dst[:len(dst)-2*(4-count)]
 }
 
 func twoDigits(n uint32) uint32 { return n/numericBase<<16 | n%numericBase }
@@ -80,7 +78,8 @@ func (c *codec) appendWideDecimal(dst []byte, high, low uint64) []byte {
 		at -= 2
 		be.PutUint16(digits[at:], uint16(digit*factor))
 	}
-	return append(be.AppendUint64(dst, c.decimalHeader((len(digits)-at)/2, sign)), digits[at:]...)
+	count := (len(digits) - at) / 2
+	return append(be.AppendUint64(dst, numericHeader(count, c.weight(count), sign, c.typ.Scale)), digits[at:]...)
 }
 
 // splitNumeric returns the digits before and after the point of a Numeric.

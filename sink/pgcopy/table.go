@@ -154,11 +154,12 @@ func (t *Table) Insert(ctx context.Context, b *batch.Batch) error {
 func (t *Table) Changed(ctx context.Context) (changed bool, err error) {
 	err = t.db.Transact(ctx, func(tx *Tx) error {
 		now, err := tx.lockLayout(ctx, t.Name())
-		if changed = err == nil && !now.equal(t.layout); changed || err != nil {
+		if err != nil {
 			return err
 		}
-		types, err := tx.readTypes(ctx, t.oid)
-		changed = err == nil && !reflect.DeepEqual(types, t.types)
+		types, err := tx.readTypes(ctx, now.OID)
+		// Triggers decide which fields are required.
+		changed = err == nil && (!now.sameColumns(t.layout) || now.Triggers != t.layout.Triggers || !reflect.DeepEqual(types, t.types))
 		return err
 	})
 	return changed, err
@@ -166,7 +167,8 @@ func (t *Table) Changed(ctx context.Context) (changed bool, err error) {
 
 // hold makes sure that the table has the batch's schema and keeps it until the
 // transaction ends. Binary values carry no type, so the server would take the
-// bytes of an int8 as a float8 without complaint.
+// bytes of an int8 as a float8 without complaint. It returns the table with its
+// present indexes, triggers and policies, which only decide the route.
 func (tx *Tx) hold(ctx context.Context, table sink.Table, b *batch.Batch) (*Table, error) {
 	t, ok := table.(*Table)
 	if !ok {
@@ -181,8 +183,10 @@ func (tx *Tx) hold(ctx context.Context, table sink.Table, b *batch.Batch) (*Tabl
 	if err != nil {
 		return nil, err
 	}
-	if !now.equal(t.layout) {
+	if !now.sameColumns(t.layout) {
 		return nil, failure(sink.Changed, "table %s has been altered since its columns were read", t.Name())
 	}
-	return t, nil
+	current := *t
+	current.layout = now
+	return &current, nil
 }

@@ -198,6 +198,12 @@ func TestAlteredTable(t *testing.T) {
 			f.check(alter.Commit(f.Context()))
 			wantError(f.T, inserted(), sink.Changed, "altered")
 		})
+		f.run("a new index or check changes no column", func(f *fixture) {
+			table := f.createForUpserts("CREATE TABLE t (a int PRIMARY KEY, b int); INSERT INTO t VALUES (1, 1)")
+			f.sql("ALTER TABLE t ADD UNIQUE (b), ADD CHECK (b IS NOT NULL)")
+			f.wantChanged(table, false)
+			f.insert(table, `{"a":1}`)
+		})
 		f.run("a new label", func(f *fixture) {
 			table := f.create("CREATE TYPE mood AS ENUM ('sad'); CREATE TABLE t (a mood[])")
 			f.sql("ALTER TYPE mood ADD VALUE 'glad'")

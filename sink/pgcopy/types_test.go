@@ -11,6 +11,7 @@ import (
 
 	"millrace/batch"
 	"millrace/convert"
+	"millrace/internal/testserver/pgtest"
 	"millrace/sink"
 )
 
@@ -211,6 +212,39 @@ func (f *fixture) compareWithServer(typeName, text string) {
 			SELECT id, ours.v, theirs.v FROM ours FULL JOIN theirs USING (id) WHERE ours::text IS DISTINCT FROM theirs::text LIMIT 3`)
 		if len(differences) > 0 || err != nil {
 			f.Fatalf("%s: id, ours, the server's: %.200q, %v", route, differences, err)
+		}
+	}
+}
+
+// Where we do not read a spelling as the server does, we must reject it.
+func TestOddSpellingsAreNeverMisread(t *testing.T) {
+	f := newFixture(t, pgtest.Shared(t, pgtest.V18))
+	for typeName, texts := range map[string][]string{
+		"text[]": {`{{a,b},{c,d}}`, `{{a}}`, `[0:1]={a,b}`, `{'a','b'}`, `{a\,b,c\ }`, `{"NULL",NULL,\NULL}`, `{(a,b)}`, `{[a,b]}`,
+			`{NA,N/A}`, `{a:b}`, `{""}`, `{ }`, `{"a\nb"}`, `{"\u0041"}`},
+		"int[]":       {`{{1,2},{3,4}}`, `{1,"2", 3 }`},
+		"int[][]":     {`{1,2}`, `{{1,NULL}}`, `{{},{}}`},
+		"bytea":       {`abc`, `a\b`, `\400`, `a\000b`, `a\\b`, `\x`, `\x4 1`, `\x41 42`},
+		"date":        {"0044-03-15 BC", "12345-01-01", "epoch", "20240615", "2024-167"},
+		"timestamp":   {"0044-03-15 12:00:00 BC", "2024-06-15 24:00:00", "2024-06-15 23:59:60"},
+		"timestamptz": {"1880-01-01 00:00:00+00:53:28", "2024-06-15 10:00 PST", "2024-06-15 10:00:00 Europe/Berlin", "0001-01-01 00:00:00+00 BC"},
+		"time":        {"4:05 PM", "040506", "04:05:06+02"},
+		"interval":    {"infinity", "-infinity", "1-2", "-1-2", "-1-2 -3 -4:05:06", "P0001-02-03T04:05:06", "1 2:03", "1 day 5", "1.5 mons 1 day"},
+		"integer":     {"0x1F", "1_000", "+5", "010"},
+		"numeric":     {"1.50e1", "1e-2", "0e5", ".5", "5.", "inf", "-0"},
+		"inet":        {"10.1/16", "010.1.1.1"},
+		"cidr":        {"10", "10.1.0.0", "192.168.1"},
+		"char(3)":     {"a", "abc  "},
+		"jsonb":       {"null", " 1 ", `"NULL"`},
+	} {
+		for _, text := range texts {
+			f.run(typeName+" "+text, func(f *fixture) {
+				line := "1\t" + copyEscapes.Replace(text) + "\n"
+				table := f.create("CREATE TABLE t (id int, v " + typeName + ")")
+				if len(decodeText(f.T, table.Schema(), convert.Options{Format: convert.TSV}, line).Rejects) == 0 {
+					f.compareWithServer(typeName, line)
+				}
+			})
 		}
 	}
 }
