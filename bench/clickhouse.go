@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"net/url"
+	"slices"
 	"strings"
 
 	"millrace/bench/workload"
@@ -19,7 +20,7 @@ type clickHouse struct {
 	columns []column
 }
 
-type column struct{ name, typ string }
+type column struct{ name, typ, byDefault string }
 
 func startClickHouse(t *trial) (*clickHouse, error) {
 	server, err := chtest.Start(chtest.Options{})
@@ -40,13 +41,14 @@ func startClickHouse(t *trial) (*clickHouse, error) {
 	if err := t.reset(); err != nil {
 		return nil, err
 	}
-	described, err := c.Do("DESCRIBE " + c.table + " FORMAT TSVRaw SETTINGS describe_compact_output = 1")
+	described, err := c.Do("SELECT name, type, default_expression FROM system.columns WHERE database = 'bench' AND table = '" + c.table + "' ORDER BY position FORMAT TSVRaw")
 	if err != nil {
 		return nil, err
 	}
 	for line := range strings.SplitSeq(described, "\n") {
 		name, typ, _ := strings.Cut(line, "\t")
-		c.columns = append(c.columns, column{name, typ})
+		typ, byDefault, _ := strings.Cut(typ, "\t")
+		c.columns = append(c.columns, column{name, typ, byDefault})
 	}
 	return c, t.expect("clickhouse-sum", func() (string, error) { return c.checksum("(" + c.typed(t.workload) + ")") })
 }
@@ -70,7 +72,12 @@ func (c *clickHouse) list(spell func(column) string) string {
 }
 
 func (c *clickHouse) structure() string {
-	return c.list(func(col column) string { return col.name + " " + col.typ })
+	return c.list(func(col column) string {
+		if col.byDefault != "" {
+			return col.name + " " + col.typ + " DEFAULT " + col.byDefault
+		}
+		return col.name + " " + col.typ
+	})
 }
 
 // typed returns the generating query with the table's own types.
@@ -108,31 +115,34 @@ func fileToClickHouse(extension string) func(*trial) error {
 		}
 		format := workload.Formats[extension]
 		t.loaders = []loader{
-			t.bulkload(path, c.URL), c.client(path, format), c.upload("http-upload", path, format), c.upload(floor, native, "Native"),
+			t.bulkload(path, c.URL), c.client(path, format, c.Server.Addr, "NONE"), c.upload("http-upload", path, format), c.upload(floor, native, "Native"),
+		}
+		if strings.Contains(extension, ".") { // compressed, which only the client tells from the name
+			t.loaders = slices.Delete(t.loaders, 2, 3)
 		}
 		return warm(native)
 	}
 }
 
 // client has ClickHouse's parsers read the file and send native blocks, as clickhouse-client does.
-func (c *clickHouse) client(path, format string) loader {
+func (c *clickHouse) client(path, format, address, compression string) loader {
 	insert := fmt.Sprintf("INSERT INTO FUNCTION remote('%s', '%s', '%s') SELECT * FROM file(%s, %s, %s)",
-		c.Server.Addr, c.Name, c.table, workload.Quote(path), format, workload.Quote(c.structure()))
+		address, c.Name, c.table, workload.Quote(path), format, workload.Quote(c.structure()))
 	return loader{name: clickHouseClient, load: func() (cost, error) {
 		// The embedded build is slower to start than the real client, so start-up is not held against it.
-		startup, err := measureLocal("SELECT 1")
+		startup, err := measureLocal("SELECT 1", compression)
 		if err != nil {
 			return cost{}, err
 		}
-		spent, err := measureLocal(insert)
+		spent, err := measureLocal(insert, compression)
 		spent.wall -= startup.wall
 		spent.cpu -= startup.cpu
 		return spent, err
 	}}
 }
 
-func measureLocal(query string) (cost, error) {
-	cmd, err := chtest.LocalCommand("--network_compression_method=NONE", "--query", query)
+func measureLocal(query, compression string) (cost, error) {
+	cmd, err := chtest.LocalCommand("--network_compression_method="+compression, "--max_partitions_per_insert_block=0", "--query", query)
 	if err != nil {
 		return cost{}, err
 	}
@@ -145,7 +155,7 @@ func measureLocal(query string) (cost, error) {
 
 // upload sends the file as it is, for the server to parse.
 func (c *clickHouse) upload(name, path, format string) loader {
-	params := url.Values{"database": {c.Name}, "query": {"INSERT INTO " + c.table + " FORMAT " + format}}
+	params := url.Values{"database": {c.Name}, "max_partitions_per_insert_block": {"0"}, "query": {"INSERT INTO " + c.table + " FORMAT " + format}}
 	send := func(file io.Reader) error {
 		_, err := c.Server.Post(params, file)
 		return err

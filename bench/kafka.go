@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"millrace/bench/workload"
 	"millrace/internal/testserver"
 	"millrace/internal/testserver/kafkatest"
@@ -22,6 +24,8 @@ type messages struct {
 	split    bufio.SplitFunc
 	pipeline string // keys of ingestd's [[pipeline]]
 	engine   string // settings of the Kafka table engine
+	// unbatched has each message produced in a batch of its own.
+	unbatched bool
 }
 
 func jsonMessages(t *trial) (messages, error) {
@@ -40,7 +44,11 @@ func startKafka(t *trial, encode func(*trial) (messages, error)) (*kafkatest.Ser
 		return nil, m, err
 	}
 	t.closers = append(t.closers, server.Close)
-	if err := workload.Publish(server.Broker, topic, m.path, m.split); err != nil {
+	var options []kgo.Opt
+	if m.unbatched {
+		options = append(options, kgo.ProducerBatchMaxBytes(800)) // two events are larger
+	}
+	if err := workload.Publish(server.Broker, topic, m.path, m.split, options...); err != nil {
 		return nil, m, err
 	}
 	// One unmeasured pass has the broker set up its offsets topic and compile its fetch path.

@@ -33,7 +33,7 @@ type benchCase struct {
 	setup    func(*trial) error
 }
 
-var cases = []benchCase{
+var cases = append([]benchCase{
 	{"clickhouse/trips.csv", workload.Trips, fileToClickHouse("csv")},
 	{"clickhouse/lineitem.csv", workload.Lineitem, fileToClickHouse("csv")},
 	{"clickhouse/events.jsonl", workload.Events, fileToClickHouse("jsonl")},
@@ -48,7 +48,7 @@ var cases = []benchCase{
 	{"postgres/events.jsonl", workload.Events, fileToPostgres("jsonl")},
 	{"postgres/upsert", workload.Workload{Table: "lineitem", Rows: 1_000_000}, upsertToPostgres},
 	{"postgres/kafka-json", workload.Events, kafkaToPostgres},
-}
+}, shapeCases()...)
 
 func main() {
 	log.SetFlags(0)

@@ -16,11 +16,11 @@ import (
 const Partitions = 4
 
 // Publish creates a topic and fills it, in LZ4 batches, with the messages that split finds in a file.
-func Publish(broker *kafkatest.Broker, topic, path string, split bufio.SplitFunc) error {
+func Publish(broker *kafkatest.Broker, topic, path string, split bufio.SplitFunc, options ...kgo.Opt) error {
 	if err := broker.CreateTopic(topic, Partitions); err != nil {
 		return err
 	}
-	client, err := broker.Connect(kgo.DefaultProduceTopic(topic), kgo.ProducerBatchCompression(kgo.Lz4Compression()))
+	client, err := broker.Connect(append(options, kgo.DefaultProduceTopic(topic), kgo.ProducerBatchCompression(kgo.Lz4Compression()))...)
 	if err != nil {
 		return err
 	}

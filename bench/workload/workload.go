@@ -19,7 +19,7 @@ var queries embed.FS
 
 // Workload is some rows of one table.
 type Workload struct {
-	Table string // trips, lineitem or events
+	Table string // trips, lineitem, events or a shape
 	Rows  int
 }
 
@@ -31,6 +31,12 @@ var (
 )
 
 func (w Workload) sql(name string) string {
+	if s, ok := shapes[w.Table]; ok {
+		return s.sql(w.Table, name)
+	}
+	if name == "text" {
+		name = "rows"
+	}
 	text, err := queries.ReadFile(w.Table + "/" + name + ".sql")
 	if err != nil {
 		panic(err) // the files are compiled in
@@ -45,18 +51,25 @@ func (w Workload) ClickHouseTable() string { return w.sql("clickhouse") }
 func (w Workload) PostgresTable() string { return w.sql("postgres") }
 
 // Query returns the ClickHouse query that generates the rows, the same ones every time.
-func (w Workload) Query() string {
-	return strings.NewReplacer("{rows:UInt64}", fmt.Sprint(w.Rows), "{seed:UInt32}", "toUInt32(1)").Replace(w.sql("rows"))
+func (w Workload) Query() string { return w.query("rows") }
+
+func (w Workload) query(name string) string {
+	return strings.NewReplacer("{rows:UInt64}", fmt.Sprint(w.Rows), "{seed:UInt32}", "toUInt32(1)").Replace(w.sql(name))
 }
 
 // Formats maps a file extension to ClickHouse's name for the format.
 var Formats = map[string]string{
 	"csv": "CSVWithNames", "jsonl": "JSONEachRow", "arrow": "Arrow", "parquet": "Parquet", "avro": "Avro", "native": "Native",
+	"tsv": "TSVWithNames", "csv.gz": "CSVWithNames", "jsonl.zst": "JSONEachRow",
 }
 
 // File returns the path of the rows in the format of an extension, generating the file in dir if it is not there.
 func (w Workload) File(dir, extension string) (string, error) {
-	return w.Cached(dir, extension, func(path string) error { return Export(w.Query(), Formats[extension], path) })
+	format := Formats[extension]
+	if shapes[w.Table].line != "" {
+		format = "LineAsString"
+	}
+	return w.Cached(dir, extension, func(path string) error { return Export(w.query("text"), format, path) })
 }
 
 // Cached returns the path in dir of a file derived from the rows, after calling write if it is not there.
@@ -69,7 +82,7 @@ func (w Workload) Cached(dir, extension string, write func(path string) error) (
 	if _, err := os.Stat(path); !errors.Is(err, os.ErrNotExist) {
 		return path, err
 	}
-	partial := fmt.Sprintf("%s.%d.partial", path, os.Getpid())
+	partial := filepath.Join(dir, fmt.Sprint("partial-", os.Getpid(), "-", filepath.Base(path))) // the extension tells the compression
 	if err := write(partial); err != nil {
 		_ = os.Remove(partial)
 		return "", fmt.Errorf("generate %s: %w", path, err)
@@ -81,6 +94,7 @@ func (w Workload) Cached(dir, extension string, write func(path string) error) (
 func Export(query, format, path string, settings ...string) error {
 	_, err := chtest.Local(append(settings,
 		"--format_csv_null_representation", "",
+		"--max_block_size=8192",
 		"--output_format_json_escape_forward_slashes=0",
 		"--output_format_arrow_compression_method=none",
 		"--query", fmt.Sprintf("%s INTO OUTFILE %s FORMAT %s", query, Quote(path), format))...)
