@@ -102,7 +102,7 @@ func (t *Table) distribute(ctx context.Context, entry *host, d definition) (*dis
 		return nil, err
 	}
 	result.checked = constraintsOf(append(t.storesOf(reached), d)) != nil
-	if t.db.config.directToShards && d.views == nil && (!hasReplicas(shards) || allReplicated(reached)) {
+	if !t.db.config.onlyListedHosts && d.views == nil && (!hasReplicas(shards) || allReplicated(reached)) {
 		result.direct = t.reachShards(ctx, entry, result)
 	}
 	return result, nil
@@ -142,10 +142,17 @@ func (db *DB) hostsOf(s shard, entry *host) (hosts []*host) {
 		case r.local:
 			hosts = append(hosts, entry)
 		case !r.loopback || isLoopback(machine):
-			hosts = append(hosts, db.peers.at(r.addr))
+			hosts = append(hosts, db.hostAt(r.addr))
 		}
 	}
 	return hosts
+}
+
+func (db *DB) hostAt(addr string) *host {
+	if i := slices.IndexFunc(db.hosts, func(h *host) bool { return h.addr == addr }); i >= 0 {
+		return db.hosts[i]
+	}
+	return db.peers.at(addr)
 }
 
 var volatile = regexp.MustCompile(`(?i)\b(rand\w*|generate\w+|now\w*|today|yesterday|rowNumberIn\w+|blockNumber)\(`)

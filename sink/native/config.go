@@ -25,14 +25,14 @@ type config struct {
 	passwordFile, caFile, certFile, keyFile, sshKeyFile string
 	serverName                                          string
 
-	compression    string
-	connectTimeout time.Duration
-	timeout        time.Duration
-	cluster        string
-	directToShards bool
-	settings       []wire.Setting
-	trace          *wire.Trace
-	revision       int // lowered by tests
+	compression     string
+	connectTimeout  time.Duration
+	timeout         time.Duration
+	cluster         string
+	onlyListedHosts bool
+	settings        []wire.Setting
+	trace           *wire.Trace
+	revision        int // lowered by tests
 }
 
 var compressions = map[string]wire.Compression{"none": wire.None, "lz4": wire.LZ4, "zstd": wire.ZSTD}
@@ -48,7 +48,7 @@ func parseURL(raw string) (*config, error) {
 	}
 	c := &config{
 		database: strings.TrimPrefix(u.Path, "/"), user: u.User.Username(), secure: u.Scheme == "clickhouses",
-		connectTimeout: 10 * time.Second, timeout: 5 * time.Minute, directToShards: true,
+		connectTimeout: 10 * time.Second, timeout: 5 * time.Minute,
 	}
 	c.password, _ = u.User.Password()
 	c.trace, _ = parseTrace(os.Getenv("TRACEPARENT"), os.Getenv("TRACESTATE")) // the standard says to ignore a bad one
@@ -124,8 +124,8 @@ func (c *config) setOption(name, value string) (err error) {
 		c.timeout, err = parseTimeout(value)
 	case "traceparent":
 		c.trace, err = parseTrace(value, "")
-	case "direct_to_shards":
-		c.directToShards, err = strconv.ParseBool(value)
+	case "only_listed_hosts":
+		c.onlyListedHosts, err = strconv.ParseBool(value)
 	case "secure", "ssl", "sslmode", "tls":
 		// Sent on as a setting, it would fail only after a login in the clear.
 		return errors.New("for TLS, start the URL with clickhouses:// instead")

@@ -21,7 +21,9 @@ type DB struct {
 	hosts  []*host
 	peers  *peers
 	// database holds the tables whose names are not qualified.
-	database    string
+	database string
+	// cluster, if set, is where DDL runs.
+	cluster     string
 	types       chtype.Parser
 	knowsTokens bool
 }
@@ -38,7 +40,7 @@ func Open(ctx context.Context, url string) (*DB, error) {
 func open(ctx context.Context, c *config) (*DB, error) {
 	forPeers := *c
 	forPeers.database = "" // a shard need not have it
-	db := &DB{config: c, peers: &peers{config: &forPeers}}
+	db := &DB{config: c, cluster: c.cluster, peers: &peers{config: &forPeers}}
 	for _, addr := range c.hosts {
 		db.hosts = append(db.hosts, &host{addr: addr, config: c})
 	}
@@ -64,7 +66,7 @@ func (db *DB) learnServer(ctx context.Context, h *host, conn *wire.Conn) error {
 	if err != nil {
 		return &sink.Error{Cause: sink.Invalid, Err: fmt.Errorf("the server's time zone: %w", err)}
 	}
-	db.database, db.types = rows[0][0], chtype.Parser{Zone: zone, Prefixed: true}
+	db.database, db.types = rows[0][0], chtype.Parser{Zone: zone, Prefixed: conn.Revision < wire.RevisionSizedStrings}
 	var major, minor int
 	_, _ = fmt.Sscanf(rows[0][2], "%d.%d", &major, &minor) // an odd version counts as old
 	db.knowsTokens = major > 22 || major == 22 && minor >= 2

@@ -41,11 +41,11 @@ func (t *Table) Deduplication(ctx context.Context) (sink.Deduplication, error) {
 	if answered == 0 {
 		return sink.Deduplication{}, failed
 	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
+	t.learned.Lock()
+	defer t.learned.Unlock()
 	total := sink.Deduplication{Window: math.MaxInt32, KeepsRows: true}
-	for _, state := range slices.Sorted(maps.Keys(t.surveys)) {
-		merge(&total, t.surveys[state])
+	for _, state := range slices.Sorted(maps.Keys(t.learned.surveys)) {
+		merge(&total, t.learned.surveys[state])
 	}
 	return total, nil
 }
@@ -88,9 +88,9 @@ func (t *Table) survey(ctx context.Context, h *host) error {
 	if err != nil {
 		return err
 	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.surveys[memory] = total
+	t.learned.Lock()
+	defer t.learned.Unlock()
+	t.learned.surveys[memory] = total
 	return nil
 }
 
@@ -130,7 +130,7 @@ func (t *Table) deduplicationOf(ctx context.Context, d definition) (sink.Dedupli
 	}
 	if result.Window < smallestWindow {
 		result.Fixes = []string{fmt.Sprintf("ALTER TABLE %s%s MODIFY SETTING %s = %d",
-			d.name, onCluster(cmp.Or(d.site.cluster, t.db.config.cluster)), window, goodWindow)}
+			d.name, onCluster(cmp.Or(d.site.cluster, t.db.cluster)), window, goodWindow)}
 	}
 	result.Parts, err = d.partsWritten(ctx)
 	return result, err

@@ -13,6 +13,7 @@ import (
 
 // Server error codes that we act on by name.
 const (
+	codeNotConfigured      = 139
 	codeTooManyParts       = 252
 	codeViolatedConstraint = 469
 	codeLoginFailed        = 516

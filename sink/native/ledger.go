@@ -33,9 +33,9 @@ var (
 // has been in, and a row with no path starts an epoch, which voids those before it.
 type ledger struct {
 	table *Table
-	name  tableName
 
 	// Read sets the rest.
+	name   tableName
 	home   *DB
 	rows   sink.Table
 	target string // tells the table from an earlier one of its name
@@ -44,13 +44,14 @@ type ledger struct {
 
 // Ledger implements sink.Bookkeeper. The result is a sink.IntentLedger.
 func (t *Table) Ledger() sink.Ledger {
-	return &ledger{table: t, name: tableName{database: t.name.database, table: sink.LedgerTable}}
+	return &ledger{table: t}
 }
 
 func (l *ledger) open(ctx context.Context) (err error) {
 	if l.home, err = l.table.Home(ctx); err != nil {
 		return err
 	}
+	l.name = tableName{database: l.home.database, table: sink.LedgerTable}
 	if l.rows, err = l.home.Table(ctx, l.name.sql(), sink.TableOptions{}); sink.CauseOf(err) != sink.Missing {
 		return err
 	}
@@ -86,6 +87,9 @@ func (db *DB) identity(ctx context.Context, name tableName) (engine, target stri
 	if sharedEngine.MatchString(engine) || strings.Trim(target, "0-") == "" {
 		target = name.table
 	}
+	if engine == "Distributed" {
+		target = name.String() // its ledger is in the shards' database
+	}
 	return engine, target, rows[0][2] == "1", nil
 }
 
@@ -93,7 +97,7 @@ func (l *ledger) Read(ctx context.Context, files []string) ([]sink.Entry, error)
 	if err := l.open(ctx); err != nil {
 		return nil, err
 	}
-	engine, target, _, err := l.home.identity(ctx, l.table.name)
+	engine, target, _, err := l.table.seenFrom(l.home).identity(ctx, l.table.name)
 	if err != nil {
 		return nil, err
 	}
@@ -128,7 +132,7 @@ func (l *ledger) isEmpty(ctx context.Context, engine string) (bool, error) {
 	if !readableEngine.MatchString(engine) {
 		return false, nil
 	}
-	rows, err := l.home.Query(ctx, "SELECT 1 FROM "+l.table.name.sql()+" LIMIT 1", nil)
+	rows, err := l.table.seenFrom(l.home).Query(ctx, "SELECT 1 FROM "+l.table.name.sql()+" LIMIT 1", nil)
 	if sink.CauseOf(err) == sink.Denied {
 		return false, nil
 	}

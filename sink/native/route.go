@@ -20,12 +20,17 @@ const hostMarkSize, memoryMarkSize = 4, 5
 
 func mark(text string, size int) string {
 	sum := sha256.Sum256([]byte(text))
-	return base32.StdEncoding.EncodeToString(sum[:])[:size]
+	return strings.ToLower(base32.StdEncoding.EncodeToString(sum[:])[:size])
 }
 
 // Route returns the prefix that ties a token to a host that can take rows now. See sink.NewToken.
 func (t *Table) Route(ctx context.Context) string {
 	chosen := t.db.hosts[0]
+	t.learned.Lock()
+	if slices.Contains(t.db.hosts, t.learned.home) {
+		chosen = t.learned.home
+	}
+	t.learned.Unlock()
 	if len(t.db.hosts) > 1 {
 		// If none can, the insert says why.
 		_ = tryEach(ctx, t.db.hosts, func(h *host) error {
@@ -36,9 +41,9 @@ func (t *Table) Route(ctx context.Context) string {
 			return err
 		})
 	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return mark(chosen.addr, hostMarkSize) + mark(cmp.Or(t.memories[chosen], chosen.addr), memoryMarkSize) + "@"
+	t.learned.Lock()
+	defer t.learned.Unlock()
+	return mark(chosen.addr, hostMarkSize) + mark(cmp.Or(t.learned.memories[chosen], chosen.addr), memoryMarkSize) + "@"
 }
 
 func (t *Table) checkWritable(ctx context.Context, h *host) error {
@@ -57,8 +62,18 @@ func (t *Table) checkWritable(ctx context.Context, h *host) error {
 		h.markFailed()
 		return errorf(sink.Unavailable, "ClickHouse at %s: table %s is missing or read-only", h.addr, t.name)
 	}
-	_, err = t.memoryOf(ctx, h)
-	return err
+	memory, err := t.memoryOf(ctx, h)
+	t.learned.Lock()
+	home := t.learned.home
+	t.learned.Unlock()
+	if err != nil || home == nil || t.distribution != nil {
+		return err
+	}
+	// Bookkeeping is checked against the table at its home, so the rows must be there.
+	if atHome, err := t.memoryOf(ctx, home); err != nil || atHome != memory {
+		return errorf(sink.Unavailable, "ClickHouse at %s is no replica of %s", h.addr, home.addr)
+	}
+	return nil
 }
 
 // onHostsFor calls try with the hosts that remember the token, until one is available.
@@ -97,9 +112,9 @@ func (t *Table) onHostsFor(ctx context.Context, token string, try func(*host) er
 
 // memoryOf names the memory of tokens that the table's rows meet through a host.
 func (t *Table) memoryOf(ctx context.Context, h *host) (string, error) {
-	t.mu.Lock()
-	memory, known := t.memories[h]
-	t.mu.Unlock()
+	t.learned.Lock()
+	memory, known := t.learned.memories[h]
+	t.learned.Unlock()
 	if known || len(t.db.hosts) == 1 {
 		return memory, nil
 	}
@@ -119,9 +134,9 @@ func (t *Table) memoryOf(ctx context.Context, h *host) (string, error) {
 	}
 	slices.Sort(names)
 	memory = strings.Join(slices.Compact(names), "\n")
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.memories[h] = memory
+	t.learned.Lock()
+	defer t.learned.Unlock()
+	t.learned.memories[h] = memory
 	return memory, nil
 }
 

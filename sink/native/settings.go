@@ -42,6 +42,9 @@ var defaults = []wire.Setting{
 	{Name: "async_insert", Value: "0"},
 	{Name: "max_partitions_per_insert_block", Value: "0"},
 	{Name: "send_profile_events", Value: "0"},
+	// In a JSON column, text that looks like a date would be stored as one, and read back otherwise.
+	{Name: "input_format_try_infer_dates", Value: "0"},
+	{Name: "input_format_try_infer_datetimes", Value: "0"},
 }
 
 // readSettings make results plain enough for wire to read, and whole.
@@ -54,6 +57,7 @@ var readSettings = []wire.Setting{
 	{Name: "describe_include_virtual_columns", Value: "0"},
 	{Name: "async_insert", Value: "0"},
 	{Name: "skip_unavailable_shards", Value: "0"},
+	{Name: "select_sequential_consistency", Value: "1"}, // one address may lead to any replica
 }
 
 const tokenSetting = "insert_deduplication_token"

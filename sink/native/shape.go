@@ -51,7 +51,7 @@ func (t *Table) shapeOf(blocks []*batch.Block) (*shape, error) {
 			s.given[i] = inNoRow
 		case f.unwritable != nil:
 			return nil, errorf(sink.Invalid, "column %q of %s: %w; leave it out of the input", f.Name, t.name, f.unwritable)
-		case absent > 0 && f.expression != "":
+		case absent > 0 && (f.expression != "" || f.sentAs != f.Type || len(t.nestOf(i)) > 1):
 			s.given[i] = inSomeRows
 		default:
 			s.given[i] = inAllRows
@@ -67,6 +67,11 @@ func (s *shape) withBlocks(blocks []*batch.Block) *shape {
 
 // plain reports whether the rows can be inserted as they are, with no SELECT.
 func (s *shape) plain() bool {
+	for i, f := range s.table.fields {
+		if s.given[i] != inNoRow && f.sentAs != f.Type {
+			return false
+		}
+	}
 	return slices.Contains(s.given, inAllRows) && !slices.Contains(s.given, inSomeRows)
 }
 
@@ -121,24 +126,59 @@ func (s *shape) flagged() *wire.Data {
 // with returns a WITH clause that gives each of the table's columns its value.
 func (s *shape) with() string {
 	var aliases []string
-	i := 0
+	for i, f := range s.table.fields {
+		value := cast(valueName(i), f.Type)
+		switch s.given[i] {
+		case inNoRow:
+			value = s.defaultOf(i)
+		case inSomeRows:
+			value = cast(fmt.Sprintf("if(%s, %s, %s)", flagName(i), cast(s.defaultOf(i), f.sentAs), valueName(i)), f.Type)
+		}
+		aliases = append(aliases, value+" AS "+QuoteName(f.Name))
+	}
 	for _, c := range s.table.columns {
-		value := "defaultValueOfTypeName(" + Quote(c.Type) + ")"
-		if c.expression != "" {
-			value = fmt.Sprintf("CAST((%s), %s)", c.expression, Quote(c.Type))
+		if c.computed() {
+			aliases = append(aliases, cast(c.expression, c.Type)+" AS "+QuoteName(c.Name))
 		}
-		if !c.computed() {
-			switch s.given[i] {
-			case inAllRows:
-				value = valueName(i)
-			case inSomeRows:
-				value = fmt.Sprintf("CAST(if(%s, %s, %s), %s)", flagName(i), value, valueName(i), Quote(c.Type))
-			}
-			i++
-		}
-		aliases = append(aliases, value+" AS "+QuoteName(c.Name))
 	}
 	return "WITH " + strings.Join(aliases, ", ")
+}
+
+func cast(expression, to string) string { return "CAST((" + expression + "), " + Quote(to) + ")" }
+
+func (s *shape) defaultOf(field int) string {
+	f := s.table.fields[field]
+	if f.expression != "" {
+		return cast(f.expression, f.Type)
+	}
+	zero, lengths := "defaultValueOfTypeName("+Quote(f.Type)+")", ""
+	for _, sibling := range s.table.nestOf(field) {
+		if sibling != field && s.given[sibling] != inNoRow {
+			lengths += ", length(" + valueName(sibling) + ")"
+		}
+	}
+	if lengths != "" { // a member of a Nested is as long as the others
+		return cast("arrayResize("+zero+", greatest(0"+lengths+"))", f.Type)
+	}
+	return zero
+}
+
+// nestOf returns the fields of the flattened Nested that a field is in, if any: n.a, n.b and so on.
+func (t *Table) nestOf(field int) (members []int) {
+	nest := func(i int) string {
+		if name, _, dotted := strings.Cut(t.fields[i].Name, "."); dotted && strings.HasPrefix(t.fields[i].Type, "Array(") {
+			return name
+		}
+		return ""
+	}
+	if name := nest(field); name != "" {
+		for i := range t.fields {
+			if nest(i) == name {
+				members = append(members, i)
+			}
+		}
+	}
+	return members
 }
 
 func (s *shape) values(field int, name string) wire.Column {
@@ -146,7 +186,7 @@ func (s *shape) values(field int, name string) wire.Column {
 	for i, block := range s.blocks {
 		parts[i] = &block.Columns[field]
 	}
-	return wire.Column{Heading: wire.Heading{Name: name, Type: s.table.fields[field].Type}, Parts: parts}
+	return wire.Column{Heading: wire.Heading{Name: name, Type: s.table.fields[field].sentAs}, Parts: parts}
 }
 
 func (s *shape) flags(field int) wire.Column {

@@ -80,6 +80,14 @@ func (t *Table) newSieve(ctx context.Context) (*sieve, error) {
 			s.computed = append(s.computed, QuoteName(c.Name))
 		}
 	}
+	for i, f := range t.fields {
+		if nest := t.nestOf(i); nest != nil && nest[0] != i {
+			check := fmt.Sprintf("length(%s) = length(%s)", QuoteName(t.fields[nest[0]].Name), QuoteName(f.Name))
+			s.constraints = append(s.constraints, constraint{"of Nested", check})
+		} else if f.sentAs != f.Type {
+			s.computed = append(s.computed, QuoteName(f.Name))
+		}
+	}
 	for _, d := range definitions {
 		if d.partitionKey != "" {
 			s.computed = append(s.computed, d.partitionKey)

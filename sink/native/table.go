@@ -7,6 +7,7 @@ import (
 
 	"millrace/batch"
 	"millrace/sink"
+	"millrace/sink/native/internal/chtype"
 	"millrace/sink/native/internal/wire"
 )
 
@@ -21,10 +22,16 @@ type Table struct {
 	// distribution is nil unless the table's engine is Distributed.
 	distribution *distribution
 
-	mu sync.Mutex
-	// memories has what memoryOf found, and surveys the last word on each memory.
-	memories map[*host]string
-	surveys  map[string]sink.Deduplication
+	engine  string
+	learned *learned
+}
+
+// learned is what a table finds out about its hosts as it goes.
+type learned struct {
+	sync.Mutex
+	memories map[*host]string              // see memoryOf
+	surveys  map[string]sink.Deduplication // the last word on each memory
+	home     *host                         // once Home has chosen
 }
 
 // A column is a row of DESCRIBE TABLE.
@@ -38,6 +45,8 @@ func (c column) computed() bool { return c.kind == "MATERIALIZED" || c.kind == "
 
 type field struct {
 	column
+	// sentAs is the type on the wire. If it is not the column's, the server casts it.
+	sentAs string
 	// unwritable says why no row may give a value, if that is so.
 	unwritable error
 }
@@ -69,13 +78,13 @@ func (db *DB) tableAt(ctx context.Context, h *host, name tableName) (*Table, err
 	}
 	t := &Table{
 		db: db, name: name, columns: columns, schema: &batch.Schema{},
-		memories: map[*host]string{}, surveys: map[string]sink.Deduplication{},
+		learned: &learned{memories: map[*host]string{}, surveys: map[string]sink.Deduplication{}},
 	}
 	for _, c := range columns {
 		t.addColumn(c)
 	}
 	definitions, err := site{host: h}.define(ctx, name)
-	if err == nil && definitions[0].engine == "Distributed" {
+	if t.engine = definitions[0].engine; err == nil && t.engine == "Distributed" {
 		t.distribution, err = t.distribute(ctx, h, definitions[0])
 	}
 	return t, err
@@ -86,12 +95,13 @@ func (t *Table) addColumn(c column) {
 		t.schema.Computed = append(t.schema.Computed, c.Name)
 		return
 	}
-	columnType, unwritable := t.db.types.Parse(c.Type)
+	sentAs := chtype.StandIn(c.Type)
+	columnType, unwritable := t.db.types.Parse(sentAs)
 	if unwritable != nil {
 		// It keeps its place as text, and is an error only once a row fills it.
 		columnType = &batch.Type{Kind: batch.String, Name: c.Type, Parsed: true}
 	}
-	t.fields = append(t.fields, field{c, unwritable})
+	t.fields = append(t.fields, field{c, sentAs, unwritable})
 	t.schema.Fields = append(t.schema.Fields, batch.Field{
 		Name: c.Name, Type: columnType, HasDefault: c.expression != "", ByNameOnly: c.kind == "EPHEMERAL",
 	})
@@ -132,11 +142,4 @@ func (t *Table) Changed(ctx context.Context) (changed bool, err error) {
 		return err
 	})
 	return changed && err == nil, err
-}
-
-// Home returns where the bookkeeping for this table is kept. It needs no closing.
-func (t *Table) Home(context.Context) (*DB, error) {
-	home := *t.db
-	home.hosts = home.hosts[:1]
-	return &home, nil
 }

@@ -46,6 +46,15 @@ func IsDynamic(t *batch.Type) bool {
 	return t.Kind == batch.Variant && strings.HasPrefix(t.Name, "Dynamic")
 }
 
+// StandIn returns the type in which to send a column of the named type: the same,
+// unless that has no layout of ours and the server can cast another to it.
+func StandIn(name string) string {
+	if head, args, _, _ := CutCall(name); head == "QBit" && len(args) > 1 {
+		return "Array(" + args[0] + ")"
+	}
+	return name
+}
+
 // Parse returns the type with that name, or says why it cannot be written.
 func (p Parser) Parse(name string) (*batch.Type, error) {
 	if p.depth++; p.depth > maxDepth {
@@ -69,6 +78,9 @@ func (p Parser) Parse(name string) (*batch.Type, error) {
 }
 
 func (p Parser) parseCall(head string, args []string) (*batch.Type, error) {
+	if head == "LowCardinality" || head == "Dynamic" {
+		p.Prefixed = true // at every revision
+	}
 	if layout, ok := aliases[head]; ok {
 		return p.Parse(layout)
 	}

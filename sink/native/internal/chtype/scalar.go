@@ -52,7 +52,7 @@ func (p Parser) scalar(head string, args []string) (*batch.Type, error) {
 	case "String":
 		return &batch.Type{Kind: batch.String, Prefixed: p.Prefixed}, nil
 	case "JSON":
-		return &batch.Type{Kind: batch.JSON, Prefixed: p.Prefixed, ObjectsOnly: true}, nil
+		return &batch.Type{Kind: batch.JSON, Prefixed: true, ObjectsOnly: true}, nil
 	case "FixedString":
 		width, err := number(args, 0, 1, 1<<24)
 		return &batch.Type{Kind: batch.FixedString, Width: width}, err
@@ -135,7 +135,7 @@ func (p Parser) zone(args []string) (*time.Location, error) {
 }
 
 func enum(width int, args []string) (*batch.Type, error) {
-	t := &batch.Type{Kind: batch.Enum, Width: width}
+	t := &batch.Type{Kind: batch.Enum, Width: width, Numbered: true}
 	for _, arg := range args {
 		name, rest, ok := CutQuoted(arg)
 		n, err := strconv.ParseInt(strings.TrimPrefix(rest, " = "), 10, 8*width)

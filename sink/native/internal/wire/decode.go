@@ -72,7 +72,7 @@ func (c *Conn) readColumn(r *reader, heading Heading, rows int) []string {
 	if rows == 0 || r.err != nil {
 		return nil
 	}
-	t, err := chtype.Parser{Zone: time.UTC, Prefixed: true}.Parse(heading.Type)
+	t, err := chtype.Parser{Zone: time.UTC, Prefixed: c.Revision < RevisionSizedStrings}.Parse(heading.Type)
 	if err != nil || !readable(t) {
 		r.fail(protocolErrorf("result column %.100q of type %.100s cannot be read: select it with toString", heading.Name, heading.Type))
 		return nil
@@ -112,6 +112,9 @@ func readValues(r *reader, t *batch.Type, n int) []string {
 			}
 		}
 		return values
+	}
+	if t.Kind == batch.String && !t.Prefixed {
+		return readSizedStrings(r, n)
 	}
 	var values []string
 	for len(values) < n {

@@ -23,7 +23,7 @@ func (e *encoder) dictionary(parts []*batch.Column) {
 	}
 	e.w.uint64(ownDictionary + uint64(widthCode))
 	e.w.uint64(uint64(entries))
-	e.child(parts, 0, (*encoder).values)
+	e.prefixedInside(parts)
 	e.w.uint64(uint64(rows))
 	base := 0
 	for _, part := range parts {

@@ -34,7 +34,7 @@ func (c *Conn) writeData(data *Data, delivered *bool) {
 	w.share(blockInfo)
 	w.uvarint(len(data.Columns))
 	w.uvarint(data.Rows)
-	c.encoder.w = w
+	c.encoder.w, c.encoder.sized = w, c.Revision >= RevisionSizedStrings
 	for _, column := range data.Columns {
 		w.string(column.Name)
 		w.string(column.Type)
@@ -60,6 +60,8 @@ func (c *Conn) writeData(data *Data, delivered *bool) {
 type encoder struct {
 	w     *writer
 	stack []*batch.Column // the parts of the children being visited
+	// sized says that strings go as end offsets and bytes, and not each after its length.
+	sized bool
 }
 
 // tile is how many values are rewritten at a time.
@@ -118,6 +120,10 @@ func (e *encoder) values(parts []*batch.Column) {
 		return
 	case chtype.IsDynamic(t):
 		e.renumberMembers(parts)
+		e.prefixedInside(parts)
+		return
+	case t.Kind.IsString():
+		e.strings(parts)
 	case t.Kind == batch.Array || t.Kind == batch.Map:
 		e.offsets(parts)
 	case t.Kind == batch.Tuple && len(t.Elems) == 0:
@@ -127,11 +133,15 @@ func (e *encoder) values(parts []*batch.Column) {
 			}
 		}
 	default:
-		for _, part := range parts {
-			e.w.share(part.Data)
-		}
+		e.data(parts)
 	}
 	e.children(parts, (*encoder).values)
+}
+
+func (e *encoder) data(parts []*batch.Column) {
+	for _, part := range parts {
+		e.w.share(part.Data)
+	}
 }
 
 func (e *encoder) offsets(parts []*batch.Column) {

@@ -38,9 +38,10 @@ const (
 	revisionClientAgent      = 54485
 	revisionInternalQuery    = 54486
 	revisionCurrentRoles     = 54488
+	RevisionSizedStrings     = 54492
 
 	// NewestRevision is the highest that has been tested against a server.
-	NewestRevision = 54488
+	NewestRevision = 54492
 )
 
 const (

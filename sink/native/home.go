@@ -1,0 +1,120 @@
+package native
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"millrace/sink"
+)
+
+// Home returns the one server that keeps the bookkeeping for this table, with the database
+// for it as its default. It is the same whichever of the table's hosts the URL names, and
+// it never fails over: another server would not know what was loaded. It needs no closing.
+func (t *Table) Home(ctx context.Context) (*DB, error) {
+	home := *t.db
+	home.cluster, home.database = "", t.name.database
+	candidates, err := t.clusterHomes(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if candidates == nil {
+		candidates = t.db.hosts
+	} else if t.distribution != nil {
+		home.database = t.distribution.local.database
+	}
+	chosen := candidates[0]
+	for _, h := range candidates {
+		if len(candidates) == 1 {
+			break
+		}
+		home.hosts = []*host{h}
+		found, err := t.hasEntriesAt(ctx, &home)
+		if found {
+			chosen = h
+			break
+		}
+		if err != nil && h == candidates[0] {
+			return nil, fmt.Errorf("the record of loads into %s is kept on its first host: %w", t.name, err)
+		}
+	}
+	home.hosts = []*host{chosen}
+	t.learned.Lock()
+	defer t.learned.Unlock()
+	t.learned.home = chosen
+	return &home, nil
+}
+
+// hasEntriesAt keeps the home where it is when hosts are listed in another order.
+func (t *Table) hasEntriesAt(ctx context.Context, home *DB) (bool, error) {
+	_, target, _, err := t.seenFrom(home).identity(ctx, t.name)
+	if err != nil {
+		return false, err
+	}
+	ledger := tableName{home.database, sink.LedgerTable}
+	rows, err := home.Query(ctx, "SELECT 1 FROM "+ledger.sql()+" WHERE target = "+Quote(target)+" LIMIT 1", nil)
+	if sink.CauseOf(err) == sink.Missing {
+		return false, nil
+	}
+	return len(rows) > 0, err
+}
+
+// seenFrom returns where to read the table itself: a shard need not have a Distributed table.
+func (t *Table) seenFrom(home *DB) *DB {
+	if t.distribution != nil {
+		return t.db
+	}
+	return home
+}
+
+// clusterHomes returns the replicas of the first shard of a Distributed table, or those of
+// a replicated one. It returns nil for other tables, and if they are out of our reach.
+func (t *Table) clusterHomes(ctx context.Context) (hosts []*host, err error) {
+	if t.db.config.onlyListedHosts || t.distribution == nil && !strings.HasPrefix(t.engine, "Replicated") {
+		return nil, nil
+	}
+	err = tryEach(ctx, t.db.hosts, func(entry *host) error {
+		cluster, s, err := t.homeShard(ctx, entry)
+		if hosts = t.db.hostsOf(s, entry); err != nil || hosts == nil {
+			return err
+		}
+		probe := func() error { _, err := hosts[0].query(ctx, "SELECT 1", nil); return err }
+		if err = probe(); sink.CauseOf(err) == sink.Unavailable {
+			// It is out of our reach, and not just down, if it answers the entry host and still not us.
+			if _, down := entry.query(ctx, "SELECT 1 FROM clusterAllReplicas("+Quote(cluster)+", system, one)", nil); down != nil {
+				return fmt.Errorf("the record of loads into %s is kept on the first replica of cluster %s "+
+					"(if that is never within reach, add only_listed_hosts=1 to the URL): %w", t.name, cluster, err)
+			}
+			err = probe()
+		}
+		if err != nil {
+			hosts = nil
+		}
+		return ctx.Err()
+	})
+	if sink.CauseOf(err) == sink.Denied {
+		return nil, nil
+	}
+	return hosts, err
+}
+
+func (t *Table) homeShard(ctx context.Context, entry *host) (cluster string, home shard, err error) {
+	if d := t.distribution; d != nil {
+		cluster = d.cluster
+	} else if cluster = t.db.cluster; cluster == "" {
+		rows, err := entry.query(ctx, "SELECT cluster FROM system.clusters GROUP BY cluster, shard_num "+
+			"HAVING max(is_local) AND count() > 1 ORDER BY count(), cluster LIMIT 1", nil)
+		if err != nil || len(rows) == 0 {
+			return "", shard{}, err
+		}
+		cluster = rows[0][0]
+	}
+	shards, err := entry.shards(ctx, cluster)
+	for _, s := range shards {
+		if t.distribution != nil || slices.ContainsFunc(s.replicas, func(r replica) bool { return r.local }) {
+			return cluster, s, nil
+		}
+	}
+	return cluster, shard{}, err
+}
