@@ -51,7 +51,7 @@ func (t *Table) shapeOf(blocks []*batch.Block) (*shape, error) {
 			s.given[i] = inNoRow
 		case f.unwritable != nil:
 			return nil, errorf(sink.Invalid, "column %q of %s: %w; leave it out of the input", f.Name, t.name, f.unwritable)
-		case absent > 0 && (f.expression != "" || f.sentAs != f.Type || len(t.nestOf(i)) > 1):
+		case absent > 0 && (f.expression != "" || f.sentAs != f.Type || f.nest != nil):
 			s.given[i] = inSomeRows
 		default:
 			s.given[i] = inAllRows
@@ -90,7 +90,7 @@ func (s *shape) insert(target tableName) (string, *wire.Data) {
 	}
 	for i, f := range s.table.fields {
 		// Defaults are all selected, so that one which uses another sees the value stored.
-		if s.given[i] != inNoRow || f.expression != "" || i == 0 {
+		if !s.table.isWhole(i) && (s.given[i] != inNoRow || f.expression != "" || s.fromWhole(i) || i == 0) {
 			names = append(names, QuoteName(f.Name))
 		}
 	}
@@ -127,14 +127,9 @@ func (s *shape) flagged() *wire.Data {
 func (s *shape) with() string {
 	var aliases []string
 	for i, f := range s.table.fields {
-		value := cast(valueName(i), f.Type)
-		switch s.given[i] {
-		case inNoRow:
-			value = s.defaultOf(i)
-		case inSomeRows:
-			value = cast(fmt.Sprintf("if(%s, %s, %s)", flagName(i), cast(s.defaultOf(i), f.sentAs), valueName(i)), f.Type)
+		if !s.table.isWhole(i) {
+			aliases = append(aliases, cast(s.valueOf(i), f.Type)+" AS "+QuoteName(f.Name))
 		}
-		aliases = append(aliases, value+" AS "+QuoteName(f.Name))
 	}
 	for _, c := range s.table.columns {
 		if c.computed() {
@@ -146,39 +141,29 @@ func (s *shape) with() string {
 
 func cast(expression, to string) string { return "CAST((" + expression + "), " + Quote(to) + ")" }
 
-func (s *shape) defaultOf(field int) string {
+func (s *shape) valueOf(field int) string {
 	f := s.table.fields[field]
-	if f.expression != "" {
-		return cast(f.expression, f.Type)
-	}
-	zero, lengths := "defaultValueOfTypeName("+Quote(f.Type)+")", ""
-	for _, sibling := range s.table.nestOf(field) {
-		if sibling != field && s.given[sibling] != inNoRow {
-			lengths += ", length(" + valueName(sibling) + ")"
+	value := f.expression
+	if value == "" {
+		if value = "defaultValueOfTypeName(" + Quote(f.Type) + ")"; f.nest != nil {
+			value = s.asLongAsNest(field, value)
 		}
 	}
-	if lengths != "" { // a member of a Nested is as long as the others
-		return cast("arrayResize("+zero+", greatest(0"+lengths+"))", f.Type)
+	switch s.given[field] {
+	case inAllRows:
+		value = valueName(field)
+	case inSomeRows:
+		value = fmt.Sprintf("if(%s, %s, %s)", flagName(field), cast(value, f.sentAs), valueName(field))
 	}
-	return zero
+	if s.fromWhole(field) {
+		value = s.memberOfWhole(field, value)
+	}
+	return value
 }
 
-// nestOf returns the fields of the flattened Nested that a field is in, if any: n.a, n.b and so on.
-func (t *Table) nestOf(field int) (members []int) {
-	nest := func(i int) string {
-		if name, _, dotted := strings.Cut(t.fields[i].Name, "."); dotted && strings.HasPrefix(t.fields[i].Type, "Array(") {
-			return name
-		}
-		return ""
-	}
-	if name := nest(field); name != "" {
-		for i := range t.fields {
-			if nest(i) == name {
-				members = append(members, i)
-			}
-		}
-	}
-	return members
+// absent returns the condition that a row lacks a field.
+func (s *shape) absent(field int) string {
+	return [...]string{inNoRow: "1", inSomeRows: flagName(field), inAllRows: "0"}[s.given[field]]
 }
 
 func (s *shape) values(field int, name string) wire.Column {

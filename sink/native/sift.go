@@ -74,17 +74,14 @@ func (t *Table) newSieve(ctx context.Context) (*sieve, error) {
 		}
 		return err
 	})
-	s := &sieve{table: t, constraints: constraintsOf(definitions), computed: []string{"0"}}
+	s := &sieve{table: t, constraints: append(constraintsOf(definitions), t.nestConstraints()...), computed: []string{"0"}}
 	for _, c := range t.columns {
 		if c.expression != "" && c.kind != "ALIAS" {
 			s.computed = append(s.computed, QuoteName(c.Name))
 		}
 	}
 	for i, f := range t.fields {
-		if nest := t.nestOf(i); nest != nil && nest[0] != i {
-			check := fmt.Sprintf("length(%s) = length(%s)", QuoteName(t.fields[nest[0]].Name), QuoteName(f.Name))
-			s.constraints = append(s.constraints, constraint{"of Nested", check})
-		} else if f.sentAs != f.Type {
+		if !t.isWhole(i) && (f.sentAs != f.Type || f.nest != nil) {
 			s.computed = append(s.computed, QuoteName(f.Name))
 		}
 	}
@@ -159,7 +156,7 @@ func (s *sieve) check(ctx context.Context, blocks []*batch.Block, most int) (mis
 
 func (s *sieve) ask(ctx context.Context, sql string, data *wire.Data) (rows [][]string, err error) {
 	err = tryEach(ctx, s.table.db.hosts, func(h *host) error {
-		settings := slices.Concat(h.config.settings, pinned, readSettings, []wire.Setting{{Name: "max_threads", Value: "1"}})
+		settings := slices.Concat(defaults, h.config.settings, pinned, readSettings, []wire.Setting{{Name: "max_threads", Value: "1"}})
 		return h.use(ctx, func(conn *wire.Conn) (bool, error) {
 			rows, err = conn.Select(ctx, h.config.query(ctx, sql, settings), data)
 			return false, err

@@ -49,6 +49,7 @@ type field struct {
 	sentAs string
 	// unwritable says why no row may give a value, if that is so.
 	unwritable error
+	nest       *nest
 }
 
 // Table describes a table as it is now. The result is a *Table.
@@ -83,6 +84,7 @@ func (db *DB) tableAt(ctx context.Context, h *host, name tableName) (*Table, err
 	for _, c := range columns {
 		t.addColumn(c)
 	}
+	t.addNests()
 	definitions, err := site{host: h}.define(ctx, name)
 	if t.engine = definitions[0].engine; err == nil && t.engine == "Distributed" {
 		t.distribution, err = t.distribute(ctx, h, definitions[0])
@@ -101,7 +103,7 @@ func (t *Table) addColumn(c column) {
 		// It keeps its place as text, and is an error only once a row fills it.
 		columnType = &batch.Type{Kind: batch.String, Name: c.Type, Parsed: true}
 	}
-	t.fields = append(t.fields, field{c, sentAs, unwritable})
+	t.fields = append(t.fields, field{column: c, sentAs: sentAs, unwritable: unwritable})
 	t.schema.Fields = append(t.schema.Fields, batch.Field{
 		Name: c.Name, Type: columnType, HasDefault: c.expression != "", ByNameOnly: c.kind == "EPHEMERAL",
 	})

@@ -128,8 +128,7 @@ func TestValues(t *testing.T) {
 		{"a Int8, b Geometry", `{"a":1,"b":[1.5,2]}{"a":2}`, "variantType(b), b", "Point\t(1.5,2)\nNone\t\\N"},
 		{"a Int8, b QBit(Float32, 2)", `{"a":1,"b":[1.5,2]}{"a":2}`, "b", "[1.5,2]\n[0,0]"},
 		{"a Int8, n Nested(x Int8, y String)", `{"a":1,"n.x":[1,2],"n.y":["p","q"]}{"a":2,"n.x":[3]}{"a":3}`, "n.x, n.y", "[1,2]\t['p','q']\n[3]\t['']\n[]\t[]"},
-		{"a Int8, n Nested(x Int8, y String)", `{"a":1,"n":{"x":[1,2],"y":["p","q"]}}`, "n.x, n.y", "[1,2]\t['p','q']"},
-		{"a Int8, n Nested(x Int8, y String)", `{"a":1,"n":[{"x":1,"y":"p"},{"x":2,"y":"q"}]}`, "n.x, n.y", "[1,2]\t['p','q']"},
+		{"a Int8, n Nested(x Int8, y LowCardinality(String))", `{"a":1,"n":[{"x":1,"y":"p"},{"x":2}]}{"a":2,"n.x":[3]}{"a":3}`, "n.x, n.y", "[1,2]\t['p','']\n[3]\t['']\n[]\t[]"},
 		{"a Int8, b Map(String, Int8) DEFAULT map('k', a), c Tuple(x Int8) DEFAULT tuple(a), d JSON DEFAULT '{\"k\":1}', e Dynamic DEFAULT a, f Variant(Int8, String) DEFAULT a, g Point DEFAULT (a, 0), h Enum8('x' = 1, 'y' = 2) DEFAULT 'y'",
 			`{"a":1}{"a":2,"b":{},"c":[7],"d":{},"e":"s","f":null,"g":[3,4],"h":"x"}`, "b, c, d, e, f, g, h", "{'k':1}\t(1)\t{\"k\":1}\t1\t1\t(1,0)\ty\n{}\t(7)\t{}\ts\t\\N\t(3,4)\tx"},
 	}

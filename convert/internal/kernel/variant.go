@@ -17,6 +17,7 @@ type variant struct {
 	members []member // in the order tried
 	hasText bool
 	hasReal bool
+	padded  []byte // a copy of the value at hand, if it may be an array
 }
 
 type member struct {
@@ -42,12 +43,18 @@ func newVariant(t *batch.Type, spellings *Spellings) *variant {
 		k.hasReal = k.hasReal || kind == batch.Float || kind == batch.Decimal
 	}
 	slices.SortStableFunc(k.members, func(a, b member) int {
+		narrower := cmp.Compare(t.Elems[a.index].Width, t.Elems[b.index].Width)
+		if isInteger(a.kind) && isInteger(b.kind) {
+			return narrower
+		}
 		// Of two floats, the wider changes fewer values.
-		wider := cmp.Compare(t.Elems[b.index].Width, t.Elems[a.index].Width) * int(oneIf(a.kind == batch.Float))
+		wider := -narrower * int(oneIf(a.kind == batch.Float))
 		return cmp.Or(cmp.Compare(slices.Index(preference, a.kind), slices.Index(preference, b.kind)), wider)
 	})
 	return k
 }
+
+func isInteger(kind batch.Kind) bool { return kind == batch.Int || kind == batch.UInt }
 
 func (k *variant) Run(in Input, cells []Cell, column *batch.Column, notes []Note) []Note {
 	chosen := column.Extend(len(cells), 1)
@@ -57,7 +64,7 @@ func (k *variant) Run(in Input, cells []Cell, column *batch.Column, notes []Note
 		if note.Kind == None && (k.hasText || !k.spellsNull(text)) {
 			quoted := cells[i].Size&Quoted != 0
 			var m *member
-			if m, note, notes = k.choose(in, cells[i:i+1], shapeOf(text, quoted), notes); m != nil {
+			if m, note, notes = k.choose(in, cells[i:i+1], text, quoted, notes); m != nil {
 				chosen[i] = byte(m.index)
 				notes = m.kernel.Run(in, cells[i:i+1], &column.Children[m.index], notes)[:len(notes)]
 			}
@@ -71,12 +78,13 @@ func (k *variant) Run(in Input, cells []Cell, column *batch.Column, notes []Note
 }
 
 // choose returns the member for a cell and its note. It uses notes as scratch space.
-func (k *variant) choose(in Input, cell []Cell, s shape, notes []Note) (*member, Note, []Note) {
+func (k *variant) choose(in Input, cell []Cell, text []byte, quoted bool, notes []Note) (*member, Note, []Note) {
 	var best *member
+	s, array := shapeOf(text, quoted), k.arrayFor(text)
 	note, known := Note{}, len(notes)
 	for i := range k.members {
 		m := &k.members[i]
-		if !k.suits(m.kind, s) {
+		if !k.suits(m.kind, s) || m.kind == batch.Array && array && !fits(k.typ.Elems[m.index], k.padded, Cell{Size: uint32(len(text))}) {
 			continue
 		}
 		m.trial.Reset()
@@ -91,6 +99,42 @@ func (k *variant) choose(in Input, cell []Cell, s shape, notes []Note) (*member,
 		note = refuse(invalid("of any type in " + k.typ.Name))
 	}
 	return best, note, notes[:known]
+}
+
+// arrayFor reports whether text is an array whose elements some member has the very kind for.
+// The other array members are then passed over: they would read ["7"] as [7], or [1] as [true].
+func (k *variant) arrayFor(text []byte) bool {
+	if scan.At(text, 0) != '[' {
+		return false
+	}
+	k.padded = Pad(append(k.padded[:0], text...))
+	return slices.ContainsFunc(k.typ.Elems, func(t *batch.Type) bool {
+		return t.Kind == batch.Array && fits(t, k.padded, Cell{Size: uint32(len(text))})
+	})
+}
+
+// fits reports whether part of a literal is written as values of the type are.
+func fits(t *batch.Type, data []byte, c Cell) bool {
+	s := shapeOf(c.Raw(data), c.Size&Quoted != 0)
+	switch kind := t.Base().Kind; {
+	case c.Size&Null != 0:
+		return t.HoldsNull()
+	case kind == batch.Array && !s.quoted:
+		l, ok := openLiteral(data, c, true)
+		for ok && l.more() {
+			ok = fits(t.Elems[0], data, l.element())
+		}
+		return ok && l.ok()
+	case kind == batch.Variant:
+		return true
+	case kind == batch.Bool:
+		return s.truth && !s.quoted
+	case isInteger(kind) || kind == batch.Decimal || kind == batch.Float:
+		return s.number && !s.quoted && (!s.fraction || !isInteger(kind)) && (!s.long || kind != batch.Float)
+	case kind == batch.Tuple || kind == batch.Map || kind == batch.JSON || kind == batch.Array:
+		return !s.quoted && !s.number && !s.truth
+	}
+	return s.quoted
 }
 
 // A shape is what a value looks like, before any member has tried it.

@@ -76,7 +76,7 @@ func Scalars() (columns []Column) {
 		scalar("Bool", "# % 2"),
 		scalar("BFloat16", "reinterpretAsFloat32(toUInt32(bitAnd(#, 0xbfff0000)))"),
 		scalar("Float32", "ifNotFinite(reinterpretAsFloat32(toUInt32(#)), toFloat32(-0.))"),
-		scalar("Float64", pick("reinterpretAsFloat64(bitClear(#, 52))", "# % 100000 / 100", "inf", "-inf", "5e-324")),
+		scalar("Float64", pick("reinterpretAsFloat64(bitAnd(#, 0xffefffffffffffff))", "# % 100000 / 100", "inf", "-inf", "5e-324")),
 		scalar("Date32", "toDate32('1970-01-01') + "+between("-25567", "120529")),
 		scalar("DateTime", "toUInt32("+between("0", "4294967295")+")"),
 		scalar("DateTime('Asia/Kolkata')", "toUInt32("+between("0", "4294967295")+")"),
@@ -112,8 +112,10 @@ func Special() []Column {
 		named("JSON", scalar("String", object)),
 		named("JSON(id UInt8, SKIP other)", scalar("String", object)),
 		Nullable(named("JSON", scalar("String", object))),
-		oneOf("Variant(Array(Int64), Bool, Int64, String)", Array(number), flag, number, word),
-		oneOf("Dynamic", flag, number, word, fraction, named("JSON", scalar("String", object))),
+		// No member here is written in CSV as another is.
+		oneOf("Variant(Bool, Int64, String)", flag, number, word),
+		oneOf("Variant(Array(Int64), Float64, JSON)", Array(number), fraction, named("JSON", scalar("String", object))),
+		oneOf("Dynamic", flag, number, word, fraction),
 		oneOf("Dynamic(max_types=1)", number, word, fraction),
 	}
 }

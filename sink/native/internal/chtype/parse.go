@@ -23,7 +23,7 @@ type Parser struct {
 	// Prefixed is how the server lays strings out. See batch.Type.
 	Prefixed bool
 
-	depth int
+	depth, dynamics int
 }
 
 // aliases gives the layout of the types that are a name for another.
@@ -36,10 +36,15 @@ var aliases = map[string]string{
 	"MultiLineString": "Array(LineString)",
 	"MultiPolygon":    "Array(Polygon)",
 	"Geometry":        "Variant(LineString, MultiLineString, MultiPolygon, Point, Polygon, Ring)",
-	// A Dynamic takes any type. These are the ones that we write, narrowest first.
-	"Dynamic": "Variant(Bool, Int64, UInt64, Int256, Float64, String, JSON, Date32, DateTime64(9), UUID, " +
-		"Array(Nullable(Bool)), Array(Nullable(Int64)), Array(Nullable(Float64)), Array(Nullable(String)), Array(JSON))",
 }
+
+// A Dynamic takes any type. We write these, and arrays of it for those that are mixed or nested.
+var dynamicMembers = []string{
+	"Bool", "Int64", "UInt64", "Int256", "Float64", "String", "JSON", "Date32", "DateTime64(9)", "UUID",
+	"Array(Nullable(Int64))", "Array(Nullable(Float64))", "Array(Nullable(Bool))", "Array(Nullable(String))",
+}
+
+const mostNestedDynamics = 4
 
 // IsDynamic reports whether t is the Variant that stands for a Dynamic.
 func IsDynamic(t *batch.Type) bool {
@@ -78,9 +83,6 @@ func (p Parser) Parse(name string) (*batch.Type, error) {
 }
 
 func (p Parser) parseCall(head string, args []string) (*batch.Type, error) {
-	if head == "LowCardinality" || head == "Dynamic" {
-		p.Prefixed = true // at every revision
-	}
 	if layout, ok := aliases[head]; ok {
 		return p.Parse(layout)
 	}
@@ -95,6 +97,11 @@ func (p Parser) parseCall(head string, args []string) (*batch.Type, error) {
 		return p.composite(batch.Variant, args)
 	case head == "LowCardinality" && n == 1:
 		return p.lowCardinality(args)
+	case head == "Dynamic":
+		if p.dynamics++; p.dynamics == mostNestedDynamics {
+			return p.composite(batch.Variant, dynamicMembers)
+		}
+		return p.composite(batch.Variant, append(slices.Clip(dynamicMembers), "Array(Dynamic)"))
 	case head == "Tuple":
 		return p.tuple(args)
 	case head == "Nested":
@@ -116,6 +123,7 @@ func (p Parser) composite(kind batch.Kind, elems []string) (*batch.Type, error) 
 }
 
 func (p Parser) lowCardinality(args []string) (*batch.Type, error) {
+	p.Prefixed = true // at every revision
 	t, err := p.composite(batch.LowCardinality, args)
 	if err == nil && t.Elems[0].Kind == batch.Nullable {
 		t.NullIndex, t.Elems = true, t.Elems[0].Elems

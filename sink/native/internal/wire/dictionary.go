@@ -23,7 +23,10 @@ func (e *encoder) dictionary(parts []*batch.Column) {
 	}
 	e.w.uint64(ownDictionary + uint64(widthCode))
 	e.w.uint64(uint64(entries))
-	e.prefixedInside(parts)
+	sized := e.sized
+	e.sized = false // a dictionary keeps the older layout of strings
+	e.children(parts, (*encoder).values)
+	e.sized = sized
 	e.w.uint64(uint64(rows))
 	base := 0
 	for _, part := range parts {

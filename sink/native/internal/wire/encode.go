@@ -120,8 +120,6 @@ func (e *encoder) values(parts []*batch.Column) {
 		return
 	case chtype.IsDynamic(t):
 		e.renumberMembers(parts)
-		e.prefixedInside(parts)
-		return
 	case t.Kind.IsString():
 		e.strings(parts)
 	case t.Kind == batch.Array || t.Kind == batch.Map:

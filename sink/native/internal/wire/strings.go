@@ -31,14 +31,6 @@ func eachString(parts []*batch.Column, visit func([]byte)) {
 	}
 }
 
-// prefixedInside visits the values of a column whose strings keep the older layout at every revision.
-func (e *encoder) prefixedInside(parts []*batch.Column) {
-	sized := e.sized
-	e.sized = false
-	e.children(parts, (*encoder).values)
-	e.sized = sized
-}
-
 // readSizedStrings reads n end offsets, then the bytes that they divide.
 func readSizedStrings(r *reader, n int) []string {
 	var ends []int
