@@ -49,15 +49,23 @@ func newCheck() *cobra.Command {
 Nothing is written and no group is joined. It fails if a pipeline could not
 start, or if a table's whole sample would be rejected.`,
 	}, func(ctx context.Context, o stream.Options) error {
-		tables, err := stream.Check(ctx, o)
+		tables, err := check(ctx, o)
 		for _, t := range tables {
 			printCheck(o.Name, t)
-			if t.Rejected > 0 && t.Rows == 0 {
-				err = errors.Join(err, fmt.Errorf("table %s would reject every sampled message", t.Table))
-			}
 		}
 		return err
 	})
+}
+
+// check also fails a pipeline that would run and load nothing, as the wrong format would.
+func check(ctx context.Context, o stream.Options) ([]stream.TableCheck, error) {
+	tables, err := stream.Check(ctx, o)
+	for _, t := range tables {
+		if t.Rejected > 0 && t.Rows == 0 {
+			err = errors.Join(err, fmt.Errorf("table %s would reject every sampled message", t.Table))
+		}
+	}
+	return tables, err
 }
 
 func printCheck(pipeline string, t stream.TableCheck) {

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"millrace/internal/config"
-	"millrace/internal/stream"
 )
 
 const reloadCheckTimeout = time.Minute
@@ -39,7 +38,7 @@ func (s *supervisor) checkChanged(ctx context.Context, current, next []config.Pi
 		if slices.ContainsFunc(current, p.Same) {
 			continue
 		}
-		if _, err := stream.Check(ctx, s.options(p, s.budget)); err != nil {
+		if _, err := check(ctx, s.options(p, s.budget)); err != nil {
 			return fmt.Errorf("pipeline %q: %w", p.Name, err)
 		}
 	}

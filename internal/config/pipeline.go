@@ -111,6 +111,8 @@ func (s *pipelineSection) checkSource(c checker, o *stream.Options) {
 	}
 	if o.End = c.time("end", s.End, ""); !o.End.IsZero() && !o.End.After(o.Start.Time) {
 		c.fail("end", "must be after start")
+	} else if o.End.After(time.Now()) {
+		c.fail("end", "must have passed already")
 	}
 }
 

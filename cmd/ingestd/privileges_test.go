@@ -1,0 +1,64 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+
+	"millrace/internal/testserver"
+	"millrace/internal/testserver/chtest"
+	"millrace/internal/testserver/kafkatest"
+	"millrace/internal/testserver/pgtest"
+)
+
+// documentedGrants returns the statements under a heading of docs/operations.md.
+func documentedGrants(t *testing.T, heading string) []string {
+	docs, err := os.ReadFile("../../docs/operations.md")
+	testserver.Check(t, err)
+	_, section, _ := strings.Cut(string(docs), "### "+heading)
+	section, _, _ = strings.Cut(section, "\n#")
+	return regexp.MustCompile(`(?m)^GRANT [^;]+`).FindAllString(section, -1)
+}
+
+// useEveryCommand loads one good message and one that breaks a constraint,
+// lifts the constraint, and loads that one too.
+func useEveryCommand(t *testing.T, to string, query func(testing.TB, string) string) {
+	topic := kafkatest.NewFake(t).NewTopic(t, 1)
+	topic.Produce(t, `{"id":1}`, `{"id":-1}`)
+	config := fmt.Sprintf("kafka.brokers = [%q]\npipeline = [{name = 'p', topics = [%q], format = 'json', to = %q, table = 'app.events'}]",
+		topic.Broker.Addr, topic.Name, to)
+	start(t, config, "check").exits(0)
+	start(t, config, "run", "--drain").exits(0)
+	start(t, config, "status").exits(0, "lag 0\n")
+	query(t, "ALTER TABLE app.events DROP CONSTRAINT positive")
+	start(t, config, "reload-rejects").exits(0, "1 loaded, 0 still rejected")
+	if got := query(t, "SELECT id FROM app.events ORDER BY id"); got != "-1\n1" {
+		t.Errorf("the table has %q", got)
+	}
+}
+
+func TestDocumentedClickHousePrivilegesAreEnough(t *testing.T) {
+	t.Parallel()
+	var grants string
+	for _, grant := range documentedGrants(t, "ClickHouse") {
+		grants += "<query>" + strings.TrimSuffix(grant, " TO millrace") + "</query>"
+	}
+	server := chtest.New(t, chtest.Options{
+		Users: "<millrace><password>" + secret + "</password><profile>default</profile><grants>" + grants + "</grants></millrace>",
+	})
+	db := server.NewDatabase(t)
+	db.Query(t, "CREATE DATABASE app")
+	db.Query(t, `CREATE TABLE app.events (id Int32, CONSTRAINT positive CHECK id > 0)
+		ENGINE = MergeTree ORDER BY id SETTINGS non_replicated_deduplication_window = 10000`)
+	useEveryCommand(t, "clickhouse://millrace:"+secret+"@"+server.Addr+"/app", db.Query)
+}
+
+func TestDocumentedPostgreSQLPrivilegesAreEnough(t *testing.T) {
+	t.Parallel()
+	db := pgtest.NewDatabase(t)
+	db.Query(t, "CREATE SCHEMA app; CREATE TABLE app.events (id int CONSTRAINT positive CHECK (id > 0))")
+	db.Query(t, "DROP ROLE IF EXISTS millrace; CREATE ROLE millrace LOGIN PASSWORD '"+secret+"';"+strings.Join(documentedGrants(t, "PostgreSQL"), ";"))
+	useEveryCommand(t, strings.Replace(db.URL, "postgres@", "millrace:"+secret+"@", 1), db.Query)
+}
