@@ -19,7 +19,7 @@ func documentedGrants(t *testing.T, heading string) []string {
 	testserver.Check(t, err)
 	_, section, _ := strings.Cut(string(docs), "### "+heading)
 	section, _, _ = strings.Cut(section, "\n#")
-	return regexp.MustCompile(`(?m)^GRANT [^;]+`).FindAllString(section, -1)
+	return regexp.MustCompile(`(?m)^(GRANT|ALTER) [^;]+`).FindAllString(section, -1)
 }
 
 // useEveryCommand loads one good message and one that breaks a constraint,
