@@ -2,7 +2,6 @@ package pgcopy
 
 import (
 	"fmt"
-	"io"
 	"strings"
 	"testing"
 
@@ -47,7 +46,7 @@ func (s sample) encoder(t testing.TB) (encode func(), size int64) {
 	packet := make([]byte, 64<<10)
 	run := func() (total int64) {
 		stream := newCopyStream(t.Context(), table, table.divide(wholeBatch(rows)).shapes[0], buffer)
-		for n, err := stream.Read(packet); err != io.EOF; n, err = stream.Read(packet) {
+		for n, err := stream.Read(packet); err == nil; n, err = stream.Read(packet) {
 			total += int64(n)
 		}
 		buffer = stream.stop()

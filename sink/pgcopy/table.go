@@ -34,6 +34,9 @@ type column struct {
 	needed bool
 }
 
+// writableKinds are plain, partitioned and foreign tables, and views.
+var writableKinds = []string{"r", "p", "f", "v"}
+
 // Table describes a table or view. The name is read as in SQL.
 func (db *Database) Table(ctx context.Context, name string, options sink.TableOptions) (sink.Table, error) {
 	quoted, err := quoteTable(name)
@@ -55,7 +58,7 @@ func (t *Table) read(ctx context.Context, tx *Tx, name string) (err error) {
 		return err
 	}
 	t.oid, t.namespace, t.relation = t.layout.OID, t.layout.Namespace, t.layout.Relation
-	if !strings.Contains("rpfv", t.layout.Kind) || len(t.layout.Attributes) == 0 {
+	if !slices.Contains(writableKinds, t.layout.Kind) || len(t.layout.Attributes) == 0 {
 		return failure(sink.Invalid, "%s is not a table with columns that rows can be written to", t.Name())
 	}
 	if t.types, err = tx.readTypes(ctx, t.oid); err != nil {
