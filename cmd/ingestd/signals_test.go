@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -10,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"millrace/internal/testserver"
 	"millrace/internal/testserver/kafkatest"
@@ -22,6 +24,16 @@ func members(f *flow) (ids []string) {
 		ids = append(ids, m.MemberID)
 	}
 	return ids
+}
+
+// evictMembers saves waiting for the sessions of dead processes to end.
+func evictMembers(f *flow) {
+	request := kmsg.LeaveGroupRequest{Group: f.Name}
+	for _, id := range members(f) {
+		request.Members = append(request.Members, kmsg.LeaveGroupRequestMember{MemberID: id})
+	}
+	_, err := request.RequestWith(f.t.Context(), f.Broker.Client(f.t))
+	testserver.Check(f.t, err)
 }
 
 // A stall passes a flow's connections to ClickHouse until one sends the word,
@@ -87,9 +99,31 @@ func TestSecondSignalLeavesAtOnceAndSafely(t *testing.T) {
 	p.exits(1, "left at once")
 	s.release()
 	start(t, f.config(), "status").exits(0, "  intent ", f.Name+"/0 0-0")
+	evictMembers(f)
 	start(t, f.config(), "run", "--drain").exits(0)
 	if !f.complete() {
 		t.Error("the row is missing or repeated")
+	}
+}
+
+func TestSettle(t *testing.T) {
+	t.Parallel()
+	// The row never arrives, so the table shows which answer was acted on.
+	for answer, rows := range map[string]string{"--stored": "0", "--not-stored": "1"} {
+		f := newFlow(t, kafkatest.Shared(t))
+		p, _ := stalledRun(f)
+		p.Kill()
+		evictMembers(f)
+		status := start(t, f.config(), "status").exits(0).output()
+		intent := regexp.MustCompile(`intent (\S+),`).FindStringSubmatch(status)
+		if intent == nil {
+			t.Fatal("status shows no intent")
+		}
+		start(t, f.config(), "settle", "--pipeline", f.Name, "--intent", intent[1], answer).exits(0, "is settled")
+		start(t, f.config(), "run", "--drain").exits(0)
+		if got := f.query("SELECT count() FROM %s"); got != rows {
+			t.Errorf("%s: %s rows", answer, got)
+		}
 	}
 }
 
@@ -100,7 +134,7 @@ func TestFailedPipelineLeavesTheOtherRunning(t *testing.T) {
 	bad.query("ALTER TABLE %s MODIFY SETTING non_replicated_deduplication_window = 0")
 	bad.produce(5)
 	good.produce(10)
-	config := fmt.Sprintf("http.listen = %q\n", address) + good.config() + bad.pipeline()
+	config := fmt.Sprintf("memory = '200MB'\nhttp.listen = %q\n", address) + good.config() + bad.pipeline()
 	start(t, config, "run", "--drain").exits(1, fmt.Sprintf("pipeline %q", bad.Name), "ALTER TABLE")
 	if !good.complete() {
 		t.Error("the good pipeline did not drain")
@@ -111,6 +145,8 @@ func TestFailedPipelineLeavesTheOtherRunning(t *testing.T) {
 	good.produce(10)
 	p.await("the good pipeline's rows", good.complete)
 	p.awaitPage(address, "/healthz", "ok")
+	p.awaitPage(address, "/metrics", "millrace_memory_budget_bytes 1e+08\n")
+	p.awaitPage(address, "/metrics", "go_gc_gomemlimit_bytes 1.6e+08\n")
 	p.awaitPage(address, "/readyz", "not ready: "+bad.Name+"\n")
 	p.awaitPage(address, "/metrics", fmt.Sprintf(`millrace_rows_total{pipeline=%q,table=`, good.Name))
 	p.awaitPage(address, "/metrics", fmt.Sprintf(`millrace_partition_committed_offset{partition="1",pipeline=%[1]q,topic=%[1]q} 10`, good.Name))

@@ -81,7 +81,7 @@ type rawMessage struct {
 	talk    conversation
 }
 
-func (m *rawMessage) ApiKey() protocol.ApiKey                 { return m.key }
+func (m *rawMessage) ApiKey() protocol.ApiKey                 { return m.key } //nolint:revive // kafka-go names it
 func (m *rawMessage) Prepare(version int16)                   { m.version = version }
 func (m *rawMessage) Required(map[protocol.ApiKey]int16) bool { return true }
 

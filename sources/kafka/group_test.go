@@ -188,24 +188,8 @@ func TestNewPartitionsAndMatchingTopicsAreTakenUp(t *testing.T) {
 
 func TestCommitWithoutAClearAnswerEndsTheGeneration(t *testing.T) {
 	t.Parallel()
-	for name, answer := range map[string]func(*kmsg.OffsetCommitRequest, context.CancelFunc) (kmsg.Response, error){
-		"connection cut": func(*kmsg.OffsetCommitRequest, context.CancelFunc) (kmsg.Response, error) {
-			return nil, errors.New("cut")
-		},
-		"caller gave up": func(_ *kmsg.OffsetCommitRequest, cancel context.CancelFunc) (kmsg.Response, error) {
-			cancel()
-			return nil, nil
-		},
-		"partition left out": func(r *kmsg.OffsetCommitRequest, _ context.CancelFunc) (kmsg.Response, error) {
-			return r.ResponseKind(), nil
-		},
-		"coordinator timed out": func(r *kmsg.OffsetCommitRequest, _ context.CancelFunc) (kmsg.Response, error) {
-			return &kmsg.OffsetCommitResponse{Version: r.Version, Topics: []kmsg.OffsetCommitResponseTopic{{
-				Topic: r.Topics[0].Topic, Partitions: []kmsg.OffsetCommitResponseTopicPartition{{ErrorCode: kerr.RequestTimedOut.Code}},
-			}}}, nil
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
+	for _, fault := range []string{"connection cut", "caller gave up", "partition left out", "coordinator timed out"} {
+		t.Run(fault, func(t *testing.T) {
 			fake := kafkatest.NewFake(t)
 			topic := fake.NewTopic(t, 1)
 			g := member(connect(t, fake.Addr), topic)
@@ -213,8 +197,19 @@ func TestCommitWithoutAClearAnswerEndsTheGeneration(t *testing.T) {
 			ctx, cancel := context.WithCancel(patient(t))
 			defer cancel()
 			fake.Cluster.ControlKey(kmsg.OffsetCommit.Int16(), func(r kmsg.Request) (kmsg.Response, error, bool) {
-				reply, err := answer(r.(*kmsg.OffsetCommitRequest), cancel)
-				return reply, err, true
+				reply := r.ResponseKind().(*kmsg.OffsetCommitResponse)
+				switch fault {
+				case "connection cut":
+					return nil, errors.New(fault), true
+				case "caller gave up":
+					cancel()
+					return nil, nil, true
+				case "coordinator timed out":
+					reply.Topics = []kmsg.OffsetCommitResponseTopic{{
+						Topic: topic.Name, Partitions: []kmsg.OffsetCommitResponseTopicPartition{{ErrorCode: kerr.RequestTimedOut.Code}},
+					}}
+				}
+				return reply, nil, true
 			})
 			if err := generation.Commit(ctx, commits); !errors.Is(err, ErrCommitUnknown) {
 				t.Fatalf("got %v", err)

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/cenkalti/backoff/v5"
 	kafkago "github.com/segmentio/kafka-go"
@@ -20,6 +21,10 @@ const (
 	NoEnd = math.MaxInt64
 	// DefaultBufferBytes is used when ReaderOptions gives no size.
 	DefaultBufferBytes = 16 << 20
+
+	// A reader that has caught up fetches no more often than this. Otherwise a
+	// steady trickle would cost a round trip and a slice for every few messages.
+	caughtUpInterval = 15 * time.Millisecond
 )
 
 // A Range is the offsets [From, To) of a partition.
@@ -169,7 +174,8 @@ func (r *Reader) retry(ctx context.Context, cursors []*cursor, pause backoff.Exp
 
 // follow fetches from one broker until its cursors are finished or have moved.
 func (r *Reader) follow(ctx context.Context, address string, cursors []*cursor, pause backoff.ExponentialBackOff) {
-	for len(cursors) > 0 {
+	for notBefore := time.Now(); len(cursors) > 0 && sleep(ctx, time.Until(notBefore)) == nil; {
+		notBefore = time.Now().Add(caughtUpInterval)
 		reply, parts, err := r.fetch(ctx, address, cursors)
 		if err != nil {
 			r.retry(ctx, cursors, pause, err)
@@ -191,6 +197,9 @@ func (r *Reader) follow(ctx context.Context, address string, cursors []*cursor, 
 				waiting = append(waiting, c)
 			} else if c.From < c.To {
 				served = append(served, c)
+			}
+			if before < c.From && (c.From < answers[c.TopicPartition].stable || c.From == c.To) {
+				notBefore = time.Now() // there is a backlog, or others may have been crowded out
 			}
 		}
 		reply.release()
