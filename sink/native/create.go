@@ -92,7 +92,7 @@ func (t *Table) AddColumns(ctx context.Context, columns []sink.ColumnSpec) error
 	}
 	if d := t.distribution; d != nil {
 		err := t.db.Exec(ctx, alter(d.local, d.cluster), nil)
-		if Code(err) == codeNotConfigured && d.direct != nil { // a cluster with no Keeper has no ON CLUSTER
+		if lacksClusterDDL(err) && d.direct != nil {
 			for _, replicas := range d.direct {
 				if err = execOnEach(ctx, replicas, alter(d.local, "")); err != nil {
 					break

@@ -23,9 +23,9 @@ type DB struct {
 	// database holds the tables whose names are not qualified.
 	database string
 	// cluster, if set, is where DDL runs.
-	cluster     string
-	types       chtype.Parser
-	knowsTokens bool
+	cluster      string
+	types        chtype.Parser
+	major, minor int // of the server's version
 }
 
 // Open connects to a clickhouse:// or clickhouses:// URL.
@@ -67,10 +67,13 @@ func (db *DB) learnServer(ctx context.Context, h *host, conn *wire.Conn) error {
 		return &sink.Error{Cause: sink.Invalid, Err: fmt.Errorf("the server's time zone: %w", err)}
 	}
 	db.database, db.types = rows[0][0], chtype.Parser{Zone: zone, Prefixed: conn.Revision < wire.RevisionSizedStrings}
-	var major, minor int
-	_, _ = fmt.Sscanf(rows[0][2], "%d.%d", &major, &minor) // an odd version counts as old
-	db.knowsTokens = major > 22 || major == 22 && minor >= 2
+	_, _ = fmt.Sscanf(rows[0][2], "%d.%d", &db.major, &db.minor) // an odd version counts as old
 	return nil
+}
+
+// since reports whether the server's version is at least major.minor.
+func (db *DB) since(major, minor int) bool {
+	return db.major > major || db.major == major && db.minor >= minor
 }
 
 // Close ends the idle connections, and the others as their calls return.

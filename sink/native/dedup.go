@@ -139,7 +139,7 @@ func (t *Table) deduplicationOf(ctx context.Context, d definition) (sink.Dedupli
 // problemWith says why no setting can make a table drop repeats, if that is so.
 func (t *Table) problemWith(ctx context.Context, d definition) (string, error) {
 	switch {
-	case !t.db.knowsTokens:
+	case !t.db.since(22, 2):
 		return "this server cannot drop a repeated insert by its token: upgrade to ClickHouse 22.2 or later", nil
 	case d.engine == "":
 		return fmt.Sprintf("table %s gets the rows but is missing or hidden from this user: GRANT SHOW TABLES ON %[1]s", d.name), nil

@@ -13,7 +13,6 @@ import (
 
 // Server error codes that we act on by name.
 const (
-	codeNotConfigured      = 139
 	codeTooManyParts       = 252
 	codeViolatedConstraint = 469
 	codeLoginFailed        = 516
@@ -45,6 +44,9 @@ var causes = map[int]sink.Cause{
 	254: sink.Unavailable, 285: sink.Unavailable, 286: sink.Unavailable, 289: sink.Unavailable, // replicas, quorum
 	319: sink.Unavailable, 667: sink.Unavailable, // unknown status of insert, table not ready
 }
+
+// lacksClusterDDL reports whether the server has no queue for ON CLUSTER, as when there is no Keeper.
+func lacksClusterDDL(err error) bool { return Code(err) == 139 || Code(err) == 392 }
 
 // cutShort reports whether a code means that input ended early: ours, or a string that a function parses.
 func cutShort(code int) bool { return code == 32 || code == 33 }

@@ -3,6 +3,7 @@ package native
 import (
 	"encoding/binary"
 	"strings"
+	"sync"
 	"testing"
 
 	"millrace/batch"
@@ -117,4 +118,36 @@ func expectError(t testing.TB, err error, cause sink.Cause, inDoubt bool, text s
 		t.Errorf("got cause %d, in doubt %t: %v\nwant cause %d, in doubt %t, one line with %q",
 			sink.CauseOf(err), sink.InDoubt(err), err, cause, inDoubt, text)
 	}
+}
+
+const password = "right s/e?c#r@et"
+
+// guarded is a server on which users have only what they are granted, even in the system database.
+var guarded = sync.OnceValues(func() (*chtest.Server, error) {
+	user := func(name, password string, grants ...string) string {
+		return strings.Replace(chtest.User(name, password), "<profile>",
+			"<grants><query>GRANT "+strings.Join(grants, "</query><query>GRANT ")+"</query></grants><profile>", 1)
+	}
+	return chtest.Start(chtest.Options{
+		Config: "<access_control_improvements><select_from_system_db_requires_grant>true" +
+			"</select_from_system_db_requires_grant></access_control_improvements>",
+		Users: user("writer", "", "INSERT ON test_*.*") + user("reader", password, "SELECT ON test_*.*") +
+			user("narrow", "", "INSERT ON default.t", "SELECT ON system.parts", "SELECT ON system.merge_tree_settings"),
+	})
+})
+
+func guardedServer(t testing.TB) *chtest.Server {
+	t.Helper()
+	server, err := guarded()
+	testserver.Check(t, err)
+	return server
+}
+
+func as(user string, server *chtest.Database) string {
+	return strings.Replace(server.URL, "://", "://"+user+"@", 1)
+}
+
+// through returns a URL for the database at other addresses.
+func through(server *chtest.Database, addrs ...string) string {
+	return "clickhouse://" + strings.Join(addrs, ",") + "/" + server.Name
 }

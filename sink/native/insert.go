@@ -29,6 +29,9 @@ func (t *Table) Insert(ctx context.Context, b *batch.Batch) error {
 
 func (h *host) insert(ctx context.Context, target tableName, s *shape, token string, extra ...wire.Setting) error {
 	if !s.plain() {
+		if !s.table.db.since(19, 15) {
+			return errorf(sink.Invalid, "ClickHouse at %s is too old to fill a DEFAULT in only some rows: give that column in all rows or in none", h.addr)
+		}
 		// The server would cast the SELECT to whatever the columns have become.
 		if now, err := h.describe(ctx, target); err != nil {
 			return err

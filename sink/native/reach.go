@@ -102,16 +102,23 @@ func (d definition) forward(ctx context.Context, visit func(site, tableName) err
 	if d.engine != "MaterializedView" {
 		return nil
 	}
-	_, rest := cutTableName(strings.TrimPrefix(d.create, "CREATE MATERIALIZED VIEW "))
-	if rest, ok := strings.CutPrefix(rest, " TO "); ok && !strings.HasPrefix(rest, "INNER UUID ") {
+	const createView = "CREATE MATERIALIZED VIEW "
+	_, rest := cutTableName(strings.TrimPrefix(d.create, createView))
+	if rest, ok := strings.CutPrefix(rest, " TO "); ok {
 		target, _ := cutTableName(rest)
 		return visit(d.site, target)
 	}
-	rows, err := d.site.host.query(ctx, "SELECT DISTINCT if(uuid = defaultValueOfArgumentType(uuid), "+
-		"concat('.inner.', name), concat('.inner_id.', toString(uuid)))"+d.site.system("tables")+d.name.where("name"), nil)
+	// The view's own table is named after the view's UUID, if it has one.
+	rows, err := d.site.host.query(ctx, "SELECT DISTINCT create_table_query"+d.site.system("tables")+d.name.where("name")+
+		" SETTINGS show_table_uuid_in_table_create_query_if_not_nil = 1", nil)
 	for _, row := range rows {
+		inner := ".inner." + d.name.table
+		_, rest := cutTableName(strings.TrimPrefix(row[0], createView))
+		if uuid, _, ok := chtype.CutQuoted(strings.TrimPrefix(rest, " UUID ")); ok {
+			inner = ".inner_id." + uuid
+		}
 		if err == nil {
-			err = visit(d.site, tableName{d.name.database, row[0]})
+			err = visit(d.site, tableName{d.name.database, inner})
 		}
 	}
 	return err

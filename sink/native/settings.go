@@ -51,6 +51,7 @@ var defaults = []wire.Setting{
 var readSettings = []wire.Setting{
 	{Name: "low_cardinality_allow_in_native_format", Value: "0"},
 	{Name: "output_format_native_encode_types_in_binary_format", Value: "0"},
+	{Name: "show_table_uuid_in_table_create_query_if_not_nil", Value: "0"},
 	{Name: "print_pretty_type_names", Value: "0"},
 	{Name: "describe_compact_output", Value: "0"},
 	{Name: "describe_include_subcolumns", Value: "0"},

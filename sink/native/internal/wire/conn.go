@@ -4,10 +4,13 @@ import (
 	"bufio"
 	"cmp"
 	"context"
+	"fmt"
 	"net"
 	"sync"
 	"time"
 )
+
+const portHint = "the native port is usually 9000, or 9440 with clickhouses://"
 
 // Options says how to log in and talk.
 type Options struct {
@@ -44,7 +47,7 @@ func Connect(ctx context.Context, raw net.Conn, options Options) (*Conn, error) 
 	stop := context.AfterFunc(ctx, c.Close)
 	err := c.handshake()
 	if !stop() {
-		err = ctx.Err()
+		err = fmt.Errorf("no answer to the login (%s): %w", portHint, ctx.Err())
 	}
 	if err != nil {
 		c.Close()
@@ -131,8 +134,7 @@ func (c *Conn) expect(want uint64) error {
 	case code == serverException:
 		return c.readException()
 	case code != want:
-		return protocolErrorf("the answer is not in ClickHouse's native protocol (packet %d); "+
-			"its port is usually 9000, or 9440 with clickhouses://", code)
+		return protocolErrorf("the answer is not in ClickHouse's native protocol (packet %d); %s", code, portHint)
 	}
 	return nil
 }

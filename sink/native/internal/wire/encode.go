@@ -25,9 +25,12 @@ type Column struct {
 // blockInfo says: no overflow, no bucket.
 var blockInfo = []byte{1, 0, 2, 0xff, 0xff, 0xff, 0xff, 0}
 
-// writeData writes a Data packet. It sets delivered, if given, when the last of
-// its bytes are about to leave.
-func (c *Conn) writeData(data *Data, delivered *bool) {
+func (c *Conn) writeData(data *Data) {
+	c.writeBlock(data)
+	c.endPacket()
+}
+
+func (c *Conn) writeBlock(data *Data) {
 	c.out.uvarint(clientData)
 	c.out.string(data.Table)
 	w := c.blockOut
@@ -46,13 +49,9 @@ func (c *Conn) writeData(data *Data, delivered *bool) {
 			c.encoder.values(column.Parts)
 		}
 	}
-	if delivered != nil {
-		*delivered = c.out.err == nil
-	}
 	if w != c.out {
 		w.flush() // a block ends where a frame does
 	}
-	c.endPacket()
 }
 
 // An encoder joins columns. Their values go out from where they are: only offsets,

@@ -26,8 +26,11 @@ func (c *Conn) Insert(ctx context.Context, q Query, data *Data) (delivered bool,
 		outcome := make(chan error, 1)
 		go func() { outcome <- c.awaitEnd(q.Observer) }()
 		sendErr := c.send(func() {
-			c.writeData(data, &delivered)
-			c.writeData(&Data{}, nil)
+			c.writeBlock(data)
+			c.out.flush()
+			delivered = c.out.err == nil
+			c.endPacket()
+			c.writeData(&Data{})
 		})
 		if sendErr != nil {
 			// Leave the reader a moment for an exception that explains the failure.

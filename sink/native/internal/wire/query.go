@@ -69,10 +69,10 @@ func (c *Conn) sendQuery(q Query, external *Data) error {
 	return c.send(func() {
 		c.writeQuery(q)
 		if external != nil {
-			c.writeData(external, nil)
+			c.writeData(external)
 		}
 		// This ends the external tables. The server waits for it, even in an INSERT.
-		c.writeData(&Data{}, nil)
+		c.writeData(&Data{})
 	})
 }
 

@@ -15,8 +15,6 @@ const (
 
 // A writer gathers bytes as a list of pieces: long ones stay in the caller's
 // memory, and the rest are written in scratch. Its first error sticks.
-//
-// It drains only to make room, so the last bytes written always await flush.
 type writer struct {
 	drain   func(pieces [][]byte) error
 	err     error

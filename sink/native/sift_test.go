@@ -1,0 +1,75 @@
+package native
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"millrace/batch"
+	"millrace/internal/testserver"
+	"millrace/sink"
+)
+
+func TestSift(t *testing.T) {
+	for name, c := range map[string]struct {
+		definition string
+		good, bad  row
+		message    string
+	}{
+		"constraint":            {"(n Int32, CONSTRAINT `a, b` CHECK n > 0 AND n NOT IN (7, 8))" + withWindow, row{1}, row{7}, "constraint a, b: CHECK"},
+		"constraint on NULL":    {"(n Nullable(Int32), CONSTRAINT ok CHECK 1, CONSTRAINT c CHECK n > 0)" + withWindow, row{1}, row{nil}, "constraint c"},
+		"constraint on default": {"(n Int32, d Int32 DEFAULT n - 1, m Int32 MATERIALIZED d, CONSTRAINT c CHECK m > 0)" + withWindow, row{1, 1}, row{1}, "constraint c"},
+		"default throws":        {"(s String, d Int32 DEFAULT toInt32(s))" + withWindow, row{"1"}, row{"x"}, "Cannot parse string 'x'"},
+		"default meets its end": {"(s String, d Int32 MATERIALIZED toInt32(s))" + withWindow, row{"1"}, row{""}, "Int32"},
+		"partition key throws":  {"(s String) ENGINE = MergeTree PARTITION BY toInt8(s) ORDER BY s", row{"1"}, row{"x"}, "Cannot parse string 'x'"},
+		"repeated JSON key":     {"(j JSON)" + withWindow, row{`{"a":1}`}, row{`{"a":1,"a":2}`}, "Duplicate path"},
+		"typed JSON path":       {"(j JSON(a UInt8))" + withWindow, row{`{"a":1}`}, row{`{"a":300}`}, "UInt8"},
+		"Nested lengths":        {"(n Nested(a Int8, b Int8))" + withWindow, row{row{1}, row{2}}, row{row{1}, row{}}, "length(`n.a`)"},
+		"QBit length":           {"(q QBit(Float32, 2))" + withWindow, row{row{0, 0}}, row{row{0}}, "QBit"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			server := guardedServer(t).NewDatabase(t)
+			server.Query(t, "CREATE TABLE t "+c.definition)
+			table := tableOf(t, openDB(t, as("writer", server)), "t")
+			b := &batch.Batch{Token: "same", Blocks: []*batch.Block{
+				blockOf(table, c.good, c.bad, c.good), blockOf(table), blockOf(table, c.good), blockOf(table, c.bad, c.good, c.bad),
+			}}
+			expectError(t, table.Insert(t.Context(), b), sink.Refused, false, "")
+			for limit, want := range map[int]string{0: "0:1", 1: "0:1 3:0", 100: "0:1 3:0 3:2"} {
+				refusals, err := table.Sift(t.Context(), b, limit)
+				testserver.Check(t, err)
+				var places []string
+				for _, r := range refusals {
+					if places = append(places, fmt.Sprint(r.Block, ":", r.Row)); !strings.Contains(r.Message, c.message) {
+						t.Errorf("message %q lacks %q", r.Message, c.message)
+					}
+				}
+				if got := strings.Join(places, " "); got != want {
+					t.Errorf("limit %d: got %s, want %s", limit, got, want)
+				}
+			}
+			expect(t, server, "SELECT count() FROM t", "0")
+			insert(t, table, "same", c.good, c.good, c.good, c.good)
+			expect(t, server, "SELECT count() FROM t", "4")
+		})
+	}
+}
+
+func TestSiftNumbersRowsOfLargeBatch(t *testing.T) {
+	_, table := newTable(t, "(n UInt32, CONSTRAINT c CHECK n % 100000 != 99999)"+withWindow)
+	refusals, err := table.Sift(t.Context(), batchOf(table, "", numbered(0, 250_000)...), 10)
+	if err != nil || len(refusals) != 2 || refusals[0].Row != 99_999 || refusals[1].Row != 199_999 {
+		t.Errorf("got %v, %v", refusals, err)
+	}
+}
+
+// A view fails after the table may have stored the rows, so no row can be set aside.
+func TestFailingViewIsInDoubt(t *testing.T) {
+	server, table := newTable(t, "(n UInt32)"+withWindow)
+	server.Query(t, "CREATE TABLE target (n UInt32, CONSTRAINT c CHECK n > 0)"+withWindow)
+	server.Query(t, "CREATE MATERIALIZED VIEW v TO target AS SELECT n FROM t")
+	expectError(t, table.Insert(t.Context(), batchOf(table, "a", row{0}, row{1})), sink.Invalid, true, "target")
+	server.Query(t, "ALTER TABLE target DROP CONSTRAINT c")
+	insert(t, table, "a", row{0}, row{1})
+	expect(t, server, "SELECT (SELECT count() FROM t), (SELECT count() FROM target)", "2\t2")
+}
