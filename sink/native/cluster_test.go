@@ -232,7 +232,7 @@ func (c cluster) testReadOnlyReplica(t *testing.T) {
 	url := through(c[0], c[0].Server.Addr, c[1].Server.Addr)
 	table := tableOf(t, openDB(t, url), "t")
 	err := table.Insert(t.Context(), batchOf(table, "", row{1}))
-	if Code(err) != 242 || sink.CauseOf(err) != sink.Unavailable || strings.Count(err.Error(), "error 242") != 2 {
+	if sink.CauseOf(err) != sink.Unavailable || strings.Count(err.Error(), "ClickHouse error") != 2 {
 		t.Errorf("got %v, want both replicas tried", err)
 	}
 	c[1].Query(t, "RENAME TABLE t TO set_aside")

@@ -18,12 +18,13 @@ import (
 const peerRevision = 54460 // one that all three speak
 
 // BenchmarkPeers times each client from its own filled columns to the bytes of one block.
-// Filling is not timed. ch-go builds its dictionaries in this step, where we have them already.
+// Filling is not timed. ch-go builds its dictionaries in this step; the other two do while filling.
 func BenchmarkPeers(b *testing.B) {
 	data := sample(b)
 	run := func(name string, encode func(out *bytes.Buffer)) {
 		b.Run(name, func(b *testing.B) {
 			var out bytes.Buffer
+			encode(&out) // sizes the buffers
 			b.ReportAllocs()
 			for b.Loop() {
 				out.Reset()
