@@ -5,9 +5,8 @@ import (
 	"errors"
 )
 
-// An OffsetKeeper is a database that commits a consumer's offsets with its rows.
+// An OffsetKeeper is a table of a Transactor, with a consumer's offsets beside it.
 type OffsetKeeper interface {
-	Transactor
 	// Offsets returns all that a group has stored. It creates their table if need be.
 	Offsets(ctx context.Context, group string) ([]Offset, error)
 	// SetOffsets stores each offset under the next version, provided that the

@@ -60,7 +60,7 @@ func (s *stream) checkTable(ctx context.Context, name string, partitions []kafka
 			return check, err
 		}
 	}
-	ranges, err := s.sample(ctx, partitions)
+	ranges, err := s.sampleRanges(ctx, partitions)
 	if err != nil {
 		return check, err
 	}
@@ -77,8 +77,8 @@ func (s *stream) checkTable(ctx context.Context, name string, partitions []kafka
 	return check, nil
 }
 
-// sample returns the ends of some partitions that are not empty.
-func (s *stream) sample(ctx context.Context, partitions []kafka.TopicPartition) ([]kafka.Range, error) {
+// sampleRanges returns the ends of some partitions that are not empty.
+func (s *stream) sampleRanges(ctx context.Context, partitions []kafka.TopicPartition) ([]kafka.Range, error) {
 	marks, err := s.client.Watermarks(ctx, partitions)
 	// By number first, so that every topic gets its turn.
 	partitions = slices.SortedStableFunc(slices.Values(partitions), func(a, b kafka.TopicPartition) int {

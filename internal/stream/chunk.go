@@ -1,6 +1,7 @@
 package stream
 
 import (
+	"context"
 	"slices"
 	"time"
 
@@ -13,7 +14,9 @@ import (
 // A chunk is a run of one partition's messages on its way through a lane.
 type chunk struct {
 	kafka.Range
-	slice *kafka.Slice // until it is decoded
+	// Until it is decoded, the chunk has a slice or else messages.
+	slice    *kafka.Slice
+	messages *sources.Messages
 
 	pieces    []piece
 	rejects   []reject
@@ -73,6 +76,56 @@ func oversized(b *batch.Block) bool {
 	return b.Footprint() > 8*used
 }
 
+// A chunker makes chunks of a reader's slices.
+type chunker struct {
+	reader *kafka.Reader
+	// maxMessages keeps short messages for a wide table from making a huge block.
+	maxMessages int
+
+	// A slice with more is unpacked here, and handed out a part at a time.
+	long *kafka.Slice
+	rest sources.Messages
+	from int64
+}
+
+func (k *chunker) next(ctx context.Context) (*chunk, error) {
+	if k.long == nil {
+		slice, err := k.reader.Next(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if slice.Records <= k.maxMessages {
+			return &chunk{slice: slice}, nil
+		}
+		k.long, k.from = slice, slice.Start
+	}
+	if len(k.rest.List) == 0 {
+		k.rest = sources.Messages{} // the earlier parts may still be in use
+		if err := k.long.Decode(&k.rest); err != nil {
+			return nil, err
+		}
+	}
+	part := k.rest
+	n := min(len(part.List), k.maxMessages)
+	part.List, k.rest.List = part.List[:n], part.List[n:]
+	c := &chunk{Range: kafka.Range{TopicPartition: k.long.TopicPartition, From: k.from, To: k.long.Decoded()}, messages: &part}
+	if len(k.rest.List) > 0 {
+		c.To = k.rest.List[0].Offset
+	} else if !k.long.More() {
+		k.long.Release()
+		k.long = nil
+	}
+	k.from = c.To
+	return c, nil
+}
+
+func (k *chunker) close() {
+	if k.long != nil {
+		k.long.Release()
+	}
+	k.reader.Close()
+}
+
 // A worker has the buffers that one goroutine decodes in.
 type worker struct {
 	messages sources.Messages
@@ -84,17 +137,24 @@ func (w *worker) decode(c *chunk, newDecoder func() convert.MessageDecoder) {
 	if w.decoder == nil {
 		w.decoder = newDecoder()
 	}
+	if c.messages != nil {
+		c.err, c.messages = c.add(c.messages, w.decoder), nil
+		return
+	}
 	slice := c.slice
 	defer slice.Release()
 	c.slice, c.Range = nil, kafka.Range{TopicPartition: slice.TopicPartition, From: slice.Start, To: slice.Next}
 	for slice.More() && c.err == nil {
-		if c.err = slice.Decode(&w.messages); c.err == nil && len(w.messages.List) > 0 {
+		if c.err = slice.Decode(&w.messages); c.err == nil {
 			c.err = c.add(&w.messages, w.decoder)
 		}
 	}
 }
 
 func (c *chunk) add(messages *sources.Messages, decoder convert.MessageDecoder) error {
+	if len(messages.List) == 0 {
+		return nil
+	}
 	result, err := decoder.DecodeMessages(messages)
 	if err != nil {
 		return err

@@ -5,6 +5,9 @@ import (
 
 	"millrace/batch"
 	"millrace/convert"
+	"millrace/convert/sniff"
+	"millrace/sink"
+	"millrace/sources"
 )
 
 // A Format says how messages are written.
@@ -31,4 +34,22 @@ func (f Format) compile(schema *batch.Schema, options convert.Options) (func() c
 		return nil, err
 	}
 	return func() convert.MessageDecoder { return plan.NewDecoder() }, nil
+}
+
+// A sample shows some messages to visit, a few at a time.
+type sample func(visit func(*sources.Messages) error) error
+
+// columns returns a column for each field of the messages.
+func (f Format) columns(messages sample, options convert.Options, limits sniff.Limits) ([]sink.ColumnSpec, error) {
+	if textFormats[f.Name] != convert.JSON {
+		return nil, fatalf("columns cannot be worked out from %s messages; define them in the table", f.Name)
+	}
+	inference := sniff.NewInference(options.Values, limits)
+	err := messages(func(m *sources.Messages) error {
+		for i := range m.List {
+			inference.AddJSON(m.List[i].Value.Of(m.Data))
+		}
+		return nil
+	})
+	return inference.Columns(), err
 }

@@ -25,15 +25,13 @@ type load struct {
 	ranges  []kafka.Range
 	chunks  []*chunk
 	rejects []reject
-	// rejectsStored counts those that a replay found stored and left out.
-	rejectsStored int
-	counts        StoredBatch
+	counts  StoredBatch
 }
 
 func newLoad(chunks []*chunk) *load {
 	l := &load{chunks: slices.Clone(chunks)}
 	slices.SortFunc(l.chunks, func(a, b *chunk) int {
-		return place{a.TopicPartition, a.From}.compare(place{b.TopicPartition, b.From})
+		return cmp.Or(a.Compare(b.TopicPartition), cmp.Compare(a.From, b.From), cmp.Compare(a.To, b.To))
 	})
 	for _, c := range l.chunks {
 		if last := len(l.ranges) - 1; last >= 0 && l.ranges[last].TopicPartition == c.TopicPartition {

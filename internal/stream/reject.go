@@ -92,21 +92,6 @@ func (t *target) insertRejects(ctx context.Context, insert inserter, l *load) er
 	return nil
 }
 
-// dropStoredRejects leaves in a replayed load the rejects that are still to store.
-func (t *target) dropStoredRejects(ctx context.Context, l *load, begun time.Time) error {
-	if len(l.rejects) == 0 {
-		return nil
-	}
-	find := t.findRejects
-	if t.rejectsTable == nil {
-		find = func(ctx context.Context, l *load) (map[place]bool, error) { return t.findLetters(ctx, l.id, begun) }
-	}
-	stored, err := find(ctx, l)
-	l.dropRejects(func(p place) bool { return stored[p] })
-	l.rejectsStored = len(stored)
-	return err
-}
-
 // The headers that a dead letter has after the message's own.
 const (
 	letterPrefix    = "millrace."

@@ -121,13 +121,17 @@ func (t *target) rejectsBatch(l *load) *batch.Batch {
 			}
 		}
 	}
-	return &batch.Batch{Blocks: []*batch.Block{block}, Token: l.id + "-rejects-after-" + strconv.Itoa(l.rejectsStored)}
+	return &batch.Batch{Blocks: []*batch.Block{block}, Token: l.id + "-rejects"}
 }
 
-func (t *target) findRejects(ctx context.Context, l *load) (map[place]bool, error) {
-	return findStored(ctx, t.rejectsTable, l.ranges, func(span kafka.Range) sink.OffsetSearch {
+// findRejects returns the rejects that earlier attempts at an intent stored.
+func (t *target) findRejects(ctx context.Context, in *intent) (map[place]bool, error) {
+	if t.rejectsTable == nil {
+		return t.findLetters(ctx, in.ID, in.Written)
+	}
+	return findStored(ctx, t.rejectsTable, in.Ranges, func(span kafka.Range) sink.OffsetSearch {
 		return sink.OffsetSearch{Column: "kafka_offset", From: span.From, To: span.To, Equal: map[string]string{
-			"kafka_topic": span.Topic, "kafka_partition": strconv.Itoa(int(span.Partition)), "batch_id": l.id,
+			"kafka_topic": span.Topic, "kafka_partition": strconv.Itoa(int(span.Partition)), "batch_id": in.ID,
 		}}
 	})
 }

@@ -31,39 +31,46 @@ func (d *intents) replay(ctx context.Context, in *intent, word settlement) error
 		return err
 	}
 	d.Log.Info("replaying an unfinished batch", "intent", in.ID, "ranges", describeRanges(in.Ranges))
+	if err := a.storeAgain(ctx, word); err != nil {
+		return err
+	}
+	siblings, err := d.siblingsWaiting(ctx, in)
+	if err != nil {
+		return err
+	}
+	return d.finish(ctx, in, siblings)
+}
+
+func (a *attempt) storeAgain(ctx context.Context, word settlement) error {
+	trap("replaying")
+	// Rejects follow the rows, and in a table they are one block: if any is there, all is.
+	sent, err := a.findRejects(ctx, a.intent)
+	if err != nil || len(sent) > 0 && a.rejectsTable != nil {
+		return err
+	}
 	l, err := a.reread(ctx)
 	if err != nil {
 		return err
 	}
 	defer l.release()
-	trap("replaying")
-
-	switch word {
-	case unsettled:
-		err = a.replayRows(ctx, l)
-	case rowsNotStored:
-		err = a.insertUnderPresentChecks(ctx, l)
-	case rowsStored:
+	switch {
+	case word == rowsStored || len(sent) > 0:
 		err = a.takeRowsAsStored(ctx, l)
+	case word == rowsNotStored:
+		err = a.insertUnderPresentChecks(ctx, l)
+	default:
+		err = a.replayRows(ctx, l)
 	}
 	if err != nil {
 		return err
 	}
 	trap("replayed")
-	if err := d.dropStoredRejects(ctx, l, in.Written); err != nil {
-		return err
-	}
+	l.dropRejects(func(p place) bool { return sent[p] })
 	if err := a.insertRejects(ctx, l); err != nil {
 		return err
 	}
-	siblings, err := d.siblingsWaiting(ctx, in)
-	if err == nil {
-		err = d.finish(ctx, in, siblings)
-	}
-	if err == nil {
-		d.report(l)
-	}
-	return err
+	a.report(l)
+	return nil
 }
 
 // reread makes the intent's load again. A message that the intent lists as
@@ -108,18 +115,14 @@ func (a *attempt) replayRows(ctx context.Context, l *load) error {
 		}
 		doubt = "a constraint added since refuses some of its rows"
 	}
-	search, err := a.offsetSearch(ctx, dedup)
+	stored, known, err := a.findRows(ctx, dedup)
 	if err != nil {
 		return err
 	}
-	if search == nil {
+	if !known {
 		return fatalf("cannot tell whether batch %s (%s) is in table %s: %s. Look for its rows, stop the pipeline everywhere, and run "+
 			"`ingestd settle --config FILE --pipeline %s --intent %[1]s` with --stored if they are there or --not-stored if they are not",
 			a.intent.ID, describeRanges(a.intent.Ranges), a.table.Name(), doubt, a.Name)
-	}
-	stored, err := findStored(ctx, a.table, a.intent.Ranges, search)
-	if err != nil {
-		return err
 	}
 	a.Log.Info("settled a batch from the table", "intent", a.intent.ID, "why", doubt, "stored", len(stored))
 	isStored := func(p place) bool { return stored[p] }
@@ -175,35 +178,35 @@ func (a *attempt) takeRowsAsStored(ctx context.Context, l *load) error {
 	return a.reject(ctx, l, verdicts)
 }
 
-// A searcher says how to look for a range's messages in a table.
-type searcher func(kafka.Range) sink.OffsetSearch
-
-// offsetSearch returns nil if the table does not show which messages it holds.
-func (t *target) offsetSearch(ctx context.Context, dedup sink.Deduplication) (searcher, error) {
+// findRows returns the intent's messages that the table holds, if it shows that.
+func (a *attempt) findRows(ctx context.Context, dedup sink.Deduplication) (stored map[place]bool, known bool, err error) {
 	columns := map[convert.SourceKind]string{}
-	for name, source := range t.Convert.Columns {
+	for name, source := range a.Convert.Columns {
 		columns[source.Kind] = name
 	}
 	topic, partition, offset := columns[convert.FromTopic], columns[convert.FromPartition], columns[convert.FromOffset]
 	if !dedup.KeepsRows || partition == "" || offset == "" {
-		return nil, nil
+		return nil, false, nil
 	}
 	if topic == "" {
-		tables, err := t.subscribedTables(ctx)
-		if err != nil || len(topicsOf(tables[t.name])) != 1 {
-			return nil, err
+		tables, err := a.subscribedTables(ctx)
+		if err != nil || len(topicsOf(tables[a.name])) != 1 {
+			return nil, false, err
 		}
 	}
-	return func(span kafka.Range) sink.OffsetSearch {
+	stored, err = findStored(ctx, a.table, a.intent.Ranges, func(span kafka.Range) sink.OffsetSearch {
 		equal := map[string]string{partition: strconv.Itoa(int(span.Partition))}
 		if topic != "" {
 			equal[topic] = span.Topic
 		}
 		return sink.OffsetSearch{Column: offset, From: span.From, To: span.To, Equal: equal}
-	}, nil
+	})
+	// Rows from elsewhere have the columns' defaults, and pass for the very first message.
+	first := place{TopicPartition: kafka.TopicPartition{Topic: a.intent.Ranges[0].Topic}}
+	return stored, topic != "" || len(stored) != 1 || !stored[first], err
 }
 
-func findStored(ctx context.Context, table sink.Table, ranges []kafka.Range, search searcher) (map[place]bool, error) {
+func findStored(ctx context.Context, table sink.Table, ranges []kafka.Range, search func(kafka.Range) sink.OffsetSearch) (map[place]bool, error) {
 	stored := map[place]bool{}
 	for _, span := range ranges {
 		found, err := table.(sink.OffsetFinder).FindOffsets(ctx, search(span))

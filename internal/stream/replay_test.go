@@ -64,12 +64,19 @@ func (r *rig) crashAt(commit int, apply func(kafka.TopicPartition) bool) (id str
 func none(kafka.TopicPartition) bool { return false }
 func all(kafka.TopicPartition) bool  { return true }
 
-// crash leaves an intent whose rows and rejects are either all stored or not at all.
+// crash leaves an intent whose rows are stored or are not. No row of the rejects table is.
 func (r *rig) crash(stored bool) (id string) {
-	if stored {
-		return r.crashAt(movingSiblings, none)
+	if !stored {
+		return r.crashAt(writingIntent, all)
 	}
-	return r.crashAt(writingIntent, all)
+	id = r.crashAt(movingSiblings, none)
+	if r.DeadLetterTopic == "" {
+		r.sql("CREATE TABLE fresh AS t_rejects") // which knows no token
+		r.sql("INSERT INTO fresh SELECT * FROM t_rejects WHERE batch_id != '" + id + "'")
+		r.sql("DROP TABLE t_rejects")
+		r.sql("RENAME TABLE fresh TO t_rejects")
+	}
+	return id
 }
 
 func storedOrNot(t *testing.T, test func(t *testing.T, stored bool)) {
@@ -106,7 +113,7 @@ func TestReplayAfterTheTableIsWidened(t *testing.T) {
 }
 
 func (r *rig) storeOffsets() {
-	r.sql("ALTER TABLE t ADD COLUMN p Int32, ADD COLUMN o Int64")
+	r.sql("ALTER TABLE t ADD COLUMN p Int32 DEFAULT -1, ADD COLUMN o Int64")
 	r.Convert.Columns = map[string]convert.Source{"p": {Kind: convert.FromPartition}, "o": {Kind: convert.FromOffset}}
 }
 
@@ -159,6 +166,16 @@ func TestBatchInDoubt(t *testing.T) {
 	}
 }
 
+func TestRowsFromElsewhereAreNotTakenForTheFirstMessage(t *testing.T) {
+	r := onClickHouse(t, 1, "id Int32")
+	r.storeOffsets()
+	r.sql("INSERT INTO t VALUES (0, 0, 0)")
+	r.produce(`{"id":1}`, `{"id":2,"late":"text"}`)
+	r.crash(false)
+	r.sql("ALTER TABLE t ADD COLUMN late Int8")
+	r.expectError(r.tryDrain(), "ingestd settle")
+}
+
 func TestReplayWithMoreRejectsThanAnIntentLists(t *testing.T) {
 	storedOrNot(t, func(t *testing.T, stored bool) {
 		r := onClickHouse(t, 2, "id Int32, n Int8")
@@ -176,7 +193,7 @@ func TestReplayWithMoreRejectsThanAnIntentLists(t *testing.T) {
 		r.expect("SELECT count(), uniqExact(id), (SELECT count() FROM t_rejects) FROM t", "4000 4000 4000")
 
 		produce(8000)
-		r.crash(stored)
+		r.crashAt(map[bool]int{false: writingIntent, true: movingSiblings}[stored], all)
 		r.sql("ALTER TABLE t MODIFY COLUMN n Int16")
 		r.drain()
 		r.expect(`SELECT count(), uniqExact(id) FROM (SELECT id FROM t
@@ -197,7 +214,7 @@ func TestReplayAfterCompaction(t *testing.T) {
 		send(0, "a", `{"id":3}`)
 		r.waitFor("compaction", func() bool {
 			r.records(&kgo.Record{Key: []byte("roll")})
-			reader := r.topic.Broker.Client(t, kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{r.topic.Name: {0: kgo.NewOffset()}}))
+			reader := r.topic.Broker.Client(t, kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{r.topic.Name: {0: kgo.NewOffset().AtStart()}}))
 			defer reader.Close()
 			return reader.PollRecords(t.Context(), 1).Records()[0].Offset > 0
 		})

@@ -84,7 +84,7 @@ func (r *route) newDelivery(t *target, running context.Context) delivery {
 	if r.AtLeastOnce {
 		return &atLeastOnce{target: t, commit: r.generation.Commit}
 	}
-	if keeper, ok := r.db.(sink.OffsetKeeper); ok {
+	if keeper, ok := t.table.(sink.OffsetKeeper); ok {
 		return &transactions{target: t, commit: r.generation.Commit, keeper: keeper}
 	}
 	return &intents{target: t, commit: r.generation.Commit, stopping: running.Done()}
@@ -167,20 +167,20 @@ func (r *route) runLane(ctx, running context.Context, t *target, d delivery, ran
 	buffer := min(kafka.DefaultBufferBytes, r.Budget.Share()/8/int64(lanes))
 	r.Budget.Add(buffer)
 	defer r.Budget.Add(-buffer)
-	reader := r.newReader(running, ranges, buffer)
-	defer reader.Close()
+	chunks := chunker{reader: r.newReader(running, ranges, buffer), maxMessages: t.table.Schema().BlockRows()}
+	defer chunks.close()
 
 	workers := make([]worker, (runtime.GOMAXPROCS(0)+lanes-1)/lanes)
 	p := pipeline.Pipeline[*chunk]{
 		Read: func(ctx context.Context, _ int) (*chunk, error) {
-			slice, err := reader.Next(ctx)
-			if err == nil {
-				return &chunk{slice: slice}, nil
-			}
 			if running.Err() != nil {
+				return nil, io.EOF
+			}
+			c, err := chunks.next(ctx)
+			if err != nil && running.Err() != nil {
 				err = io.EOF
 			}
-			return nil, err
+			return c, err
 		},
 		Decode: func(worker int, c *chunk) { workers[worker].decode(c, t.newDecoder) },
 		Accept: func(c *chunk) error { return c.err },

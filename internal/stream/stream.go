@@ -51,6 +51,7 @@ func newStream(o Options) *stream {
 		o.Observer = unobserved{}
 	}
 	o.Convert.IgnoreExtra, o.Convert.DeleteTombstones = true, o.DeleteTombstones
+	o.Convert.Values.Exact = o.Convert.Values.Exact || o.CreateTable // a guessed type must not round
 	return &stream{Options: o, client: kafka.NewClient(o.Kafka), extraFields: map[string]bool{}}
 }
 
@@ -169,7 +170,12 @@ func (s *stream) prepare(ctx context.Context) error {
 		return err
 	}
 	for name, partitions := range tables {
-		_, err := s.openTarget(ctx, name, partitions)
+		t, err := s.openTarget(ctx, name, partitions)
+		if err == nil && !s.AtLeastOnce {
+			if keeper, ok := t.table.(sink.OffsetKeeper); ok {
+				_, err = keeper.Offsets(ctx, s.Group.Name)
+			}
+		}
 		// One topic whose table is yet to come must not hold up the others.
 		if err != nil && (s.Drain || !passes(err) || len(tables) == 1) {
 			return err

@@ -73,7 +73,7 @@ func (s *stream) inspectTarget(ctx context.Context, name string) (*target, error
 }
 
 func (s *stream) usesTokens() bool {
-	_, transactional := s.db.(sink.OffsetKeeper)
+	_, transactional := s.db.(sink.Transactor)
 	return !transactional && !s.AtLeastOnce
 }
 

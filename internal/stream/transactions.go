@@ -72,7 +72,7 @@ func (d *transactions) store(ctx context.Context, l *load) error {
 func (d *transactions) transact(ctx context.Context, l *load, next offsets) error {
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
-	tx, err := d.keeper.Begin(ctx)
+	tx, err := d.db.(sink.Transactor).Begin(ctx)
 	if err != nil {
 		return err
 	}

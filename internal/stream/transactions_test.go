@@ -46,14 +46,19 @@ func TestStaleOffsetsAreRefused(t *testing.T) {
 	db, err := pgcopy.Open(ctx, pgtest.NewDatabase(t).URL)
 	testserver.Check(t, err)
 	defer db.Close()
-	_, err = db.Offsets(ctx, "g")
+	_, err = db.Exec(ctx, "CREATE TABLE t (id integer)")
+	testserver.Check(t, err)
+	table, err := db.Table(ctx, "t", sink.TableOptions{})
+	testserver.Check(t, err)
+	keeper := table.(sink.OffsetKeeper)
+	_, err = keeper.Offsets(ctx, "g")
 	testserver.Check(t, err)
 	for i, tc := range []struct {
 		version int64
 		want    error
 	}{{0, nil}, {0, sink.ErrOvertaken}, {1, nil}, {1, sink.ErrOvertaken}} {
 		err := db.Transact(ctx, func(tx *pgcopy.Tx) error {
-			return db.SetOffsets(ctx, tx, "g", []sink.Offset{{Topic: "t", Next: 7, Version: tc.version}})
+			return keeper.SetOffsets(ctx, tx, "g", []sink.Offset{{Topic: "t", Next: 7, Version: tc.version}})
 		})
 		if !errors.Is(err, tc.want) {
 			t.Errorf("step %d: got %v, want %v", i, err, tc.want)

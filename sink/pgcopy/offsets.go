@@ -2,16 +2,16 @@ package pgcopy
 
 import (
 	"context"
+	"fmt"
 	"strconv"
 
 	"millrace/sink"
 )
 
 const (
-	offsetsTable  = "_millrace_offsets"
 	offsetsFormat = 1
 
-	createOffsets = `CREATE TABLE IF NOT EXISTS ` + offsetsTable + ` (
+	createOffsets = `CREATE TABLE IF NOT EXISTS %s (
 		consumer_group  text NOT NULL,
 		kafka_topic     text NOT NULL,
 		kafka_partition integer NOT NULL,
@@ -22,7 +22,7 @@ const (
 		PRIMARY KEY (consumer_group, kafka_topic, kafka_partition))`
 
 	// A row that has been deleted is inserted again: its version fences nobody.
-	setOffsets = `INSERT INTO ` + offsetsTable + ` AS stored
+	setOffsets = `INSERT INTO %s AS stored
 		(consumer_group, kafka_topic, kafka_partition, next_offset, version, format_version)
 		SELECT $1, topic, part, next, version + 1, $2::integer
 		FROM unnest($3::text[], $4::integer[], $5::bigint[], $6::bigint[]) AS given (topic, part, next, version)
@@ -34,18 +34,20 @@ const (
 	limitPause = `SET LOCAL idle_in_transaction_session_timeout = '20s'`
 )
 
+func (t *Table) offsetsTable() string { return quote(t.namespace) + "._millrace_offsets" }
+
 // Offsets implements sink.OffsetKeeper.
-func (db *Database) Offsets(ctx context.Context, group string) ([]sink.Offset, error) {
-	if err := db.createTable(ctx, offsetsTable, createOffsets); err != nil {
+func (t *Table) Offsets(ctx context.Context, group string) ([]sink.Offset, error) {
+	if err := t.db.createTable(ctx, t.offsetsTable(), fmt.Sprintf(createOffsets, t.offsetsTable())); err != nil {
 		return nil, err
 	}
-	rows, err := db.Query(ctx, `SELECT kafka_topic, kafka_partition, next_offset, version, format_version
-		FROM `+offsetsTable+` WHERE consumer_group = $1`, group)
+	rows, err := t.db.Query(ctx, `SELECT kafka_topic, kafka_partition, next_offset, version, format_version
+		FROM `+t.offsetsTable()+` WHERE consumer_group = $1`, group)
 	offsets := make([]sink.Offset, len(rows))
 	for i, row := range rows {
 		if format := number(row[4]); format > offsetsFormat {
 			return nil, failure(sink.Invalid, "table %s has format %d for group %q, and this ingestd knows format %d; %w",
-				offsetsTable, format, group, offsetsFormat, sink.ErrNewerFormat)
+				t.offsetsTable(), format, group, offsetsFormat, sink.ErrNewerFormat)
 		}
 		offsets[i] = sink.Offset{Topic: row[0], Partition: int32(number(row[1])), Next: number(row[2]), Version: number(row[3])}
 	}
@@ -53,7 +55,7 @@ func (db *Database) Offsets(ctx context.Context, group string) ([]sink.Offset, e
 }
 
 // SetOffsets implements sink.OffsetKeeper.
-func (db *Database) SetOffsets(ctx context.Context, in sink.Tx, group string, offsets []sink.Offset) error {
+func (t *Table) SetOffsets(ctx context.Context, in sink.Tx, group string, offsets []sink.Offset) error {
 	tx := in.(*Tx)
 	if err := tx.script(ctx, limitPause); err != nil {
 		return err
@@ -63,7 +65,8 @@ func (db *Database) SetOffsets(ctx context.Context, in sink.Tx, group string, of
 		topics, partitions = append(topics, o.Topic), append(partitions, strconv.Itoa(int(o.Partition)))
 		nexts, versions = append(nexts, strconv.FormatInt(o.Next, 10)), append(versions, strconv.FormatInt(o.Version, 10))
 	}
-	set, err := tx.Exec(ctx, setOffsets, group, strconv.Itoa(offsetsFormat), Array(topics), Array(partitions), Array(nexts), Array(versions))
+	set, err := tx.Exec(ctx, fmt.Sprintf(setOffsets, t.offsetsTable()),
+		group, strconv.Itoa(offsetsFormat), Array(topics), Array(partitions), Array(nexts), Array(versions))
 	if err == nil && set != int64(len(offsets)) {
 		return sink.ErrOvertaken
 	}
