@@ -110,6 +110,10 @@ var noRecord = &Reject{Reason: kernel.Syntax, Problem: "the message holds no rec
 func (d *Decoder) DecodeMessages(messages *sources.Messages) (Result, error) {
 	t := d.tile
 	t.start(messages.Data)
+	if list := messages.List; len(list) > 0 {
+		first, last := list[0], list[len(list)-1]
+		t.from, t.to = int(max(first.Key.End, first.Value.Start)), int(max(last.Key.End, last.Value.End))
+	}
 	for i := range messages.List {
 		message, record := &messages.List[i], uint32(i)
 		before := t.outcomes()

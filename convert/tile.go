@@ -24,6 +24,8 @@ type tile struct {
 	dialect kernel.Dialect
 	data    []byte
 	index   scan.Index // of data, for JSON
+	// from and to bound the part of data that the chunk's records are in.
+	from, to int
 	// fields has those that the format can find, and cells their cells, by
 	// Field.number and then by row.
 	fields []*Field
@@ -51,6 +53,7 @@ func newTile(m *Mapping, dialect kernel.Dialect, fields []*Field) *tile {
 }
 
 func (t *tile) start(data []byte) {
+	t.from, t.to = 0, len(data)
 	t.Start()
 	t.data = data
 	if t.dialect == kernel.JSON {
@@ -136,7 +139,7 @@ func (t *tile) flush() {
 		t.Fill(column, kernel.Input{Data: t.rest, Dialect: kernel.JSON}, t.restCells)
 	}
 	if block := t.Result.Block; block.Rows() == t.rows {
-		block.Reserve(float64(len(t.data)) / float64(max(block.Origins[t.rows-1].End, 1)))
+		block.Reserve(float64(t.to-t.from) / float64(max(int(block.Origins[t.rows-1].End)-t.from, 1)))
 	}
 	t.rows, t.bytes, t.rest, t.restCells, t.restStart = 0, 0, t.rest[:0], t.restCells[:0], 0
 }

@@ -167,7 +167,7 @@ func TestBatchInDoubt(t *testing.T) {
 }
 
 func TestRowsFromElsewhereAreNotTakenForTheFirstMessage(t *testing.T) {
-	r := onClickHouse(t, 1, "id Int32")
+	r := onClickHouse(t, 2, "id Int32")
 	r.storeOffsets()
 	r.sql("INSERT INTO t VALUES (0, 0, 0)")
 	r.produce(`{"id":1}`, `{"id":2,"late":"text"}`)
