@@ -105,6 +105,14 @@ func (b *Builder) Settle(column, firstRow int, notes []kernel.Note, spell func(i
 	}
 }
 
+// OmitRest leaves a column out of the rows for which it has no value yet.
+func (b *Builder) OmitRest(column int) {
+	block := b.Result.Block
+	for values := &block.Columns[column]; values.Len < block.Rows(); values.AppendZero() {
+		b.omit(column, values.Len)
+	}
+}
+
 func (b *Builder) omit(column, row int) {
 	block, field := b.Result.Block, &b.Schema.Fields[column]
 	if deletes := isMarked(block.Deletes, row); deletes && field.Key || !deletes && field.Required {
@@ -141,9 +149,7 @@ func (b *Builder) finish(data []byte, messages *sources.Messages) Result {
 	}
 	for i := range block.Columns {
 		b.fillFromEnvelope(i, data, messages)
-		for column := &block.Columns[i]; column.Len < block.Rows(); column.AppendZero() {
-			b.omit(i, column.Len)
-		}
+		b.OmitRest(i)
 	}
 	if len(b.Result.Rejects) > 0 {
 		b.dropRejected(messages != nil)

@@ -129,7 +129,7 @@ func (m *Mapping) Bind(names []string) ([]*Field, error) {
 	}
 	for i, column := range m.Schema.Fields {
 		source := m.Sources[i]
-		if source.Kind != FromField {
+		if source.Kind != FromField || m.Options.Evolving {
 			continue
 		}
 		_, named := m.Options.Columns[column.Name]

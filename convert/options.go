@@ -46,6 +46,9 @@ type Options struct {
 	// IgnoreExtra leaves out fields that the table lacks, where they would
 	// otherwise be an error.
 	IgnoreExtra bool
+	// Evolving says that the input has a series of schemas, so that a field which
+	// one of them lacks is absent, where it would otherwise be an error.
+	Evolving bool
 	// DeleteTombstones turns a message with no value into a row that deletes its
 	// key, where it would otherwise be skipped.
 	DeleteTombstones bool

@@ -76,3 +76,12 @@ type MessageDecoder interface {
 	// may pass, such as a schema registry that is down.
 	DecodeMessages(messages *sources.Messages) (Result, error)
 }
+
+// A TypedFormat is a format of messages whose fields have types. It is safe for concurrent use.
+type TypedFormat interface {
+	// Compile returns a maker of decoders that fill a table.
+	Compile(schema *batch.Schema, options Options) (func() MessageDecoder, error)
+	// Fields describes, as new columns, the fields of the messages' schemas. It
+	// passes over a message that cannot be read, and fails as DecodeMessages does.
+	Fields(messages *sources.Messages) ([]batch.Field, error)
+}

@@ -86,6 +86,9 @@ func (f *fixed) setMoments(from *Type, to *batch.Type, clock *kernel.Clock) {
 	f.careful = func(dst, value []byte) kernel.Note {
 		seconds, nanos := momentAt(from, value)
 		switch {
+		case to.Special && !toDays && isInfinite(from, value):
+			copy(dst, value)
+			return kernel.Note{}
 		case from.Zone == nil:
 			return clock.PutLocal(dst, seconds, nanos)
 		case toDays: // the date is the one in the source's zone

@@ -81,6 +81,9 @@ func routesOf(m *convert.Mapping, field *convert.Field, t *Type, steps []step) (
 		} else if t.Kind == Struct {
 			next.index = findName(t.Names, inner.Name)
 		}
+		if next.index < 0 && m.Options.Evolving {
+			continue
+		}
 		if next.index < 0 {
 			return nil, fmt.Errorf("the field %q, of type %.200s, has no part %q; correct the column's path", field.Name, t, inner.Name)
 		}

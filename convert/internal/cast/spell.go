@@ -250,7 +250,14 @@ func momentAt(t *Type, value []byte) (seconds, nanos int64) {
 	return split(intAt(value), t.Scale)
 }
 
+func isInfinite(t *Type, value []byte) bool {
+	return t.Special && (intAt(value) == math.MaxInt64 || intAt(value) == math.MinInt64)
+}
+
 func appendMoment(dst []byte, t *Type, value []byte) []byte {
+	if isInfinite(t, value) {
+		return appendFloat(dst, math.Inf(int(intAt(value))), 64)
+	}
 	seconds, nanos := momentAt(t, value)
 	layout := "2006-01-02T15:04:05.999999999"
 	if t.Zone != nil {

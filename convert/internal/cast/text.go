@@ -21,6 +21,9 @@ type text struct {
 }
 
 func (c compiler) text(from *Type, to *batch.Type) *text {
+	if from.Spells != nil {
+		return &text{kernel: kernel.New(to, c.exact)}
+	}
 	if from.isBytes() {
 		return &text{kernel: kernel.New(to, c.spellings)}
 	}

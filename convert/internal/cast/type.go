@@ -59,6 +59,11 @@ type Type struct {
 	// Nullable and Repetitive only guide the choice of a new column's type. Any
 	// vector may have nulls or a dictionary.
 	Nullable, Repetitive bool
+	// Spells is set for Text or JSON that is always the standard spelling of a
+	// value, such as a UUID or a number of any size. It is the column for one.
+	Spells *batch.Type
+	// Special makes the lowest and highest number of a Timestamp -infinity and infinity.
+	Special bool
 }
 
 func (t *Type) isBytes() bool  { return t.Kind >= Binary && t.Kind <= JSON }
@@ -112,6 +117,8 @@ var columnKinds = [...]batch.Kind{
 func (t *Type) bareColumn() *batch.Type {
 	c := &batch.Type{Kind: columnKinds[t.Kind], Width: t.Width, Scale: t.Scale, Zone: t.Zone, Names: t.Names}
 	switch {
+	case t.Spells != nil:
+		return t.Spells
 	case t.Kind == Float:
 		c.Width = max(t.Width, 4)
 	case t.Kind == Decimal:
