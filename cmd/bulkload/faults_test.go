@@ -81,7 +81,10 @@ func TestConnectionCutAtRandomMoments(t *testing.T) {
 				return testserver.Forward
 			}
 			cuts++
-			return []testserver.Verdict{testserver.Cut, testserver.ForwardThenDeaf}[random.IntN(2)]
+			if p.ToServer && random.IntN(2) == 0 {
+				return testserver.ForwardThenDeaf
+			}
+			return testserver.Cut
 		})
 		f.load(small("a.csv")...).counts(5000, 0, 0)
 		f.expectRows(5000, 1)

@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -149,7 +150,8 @@ func (p *process) wait() result {
 	select {
 	case <-p.Done:
 	case <-time.After(testserver.Patience):
-		p.Kill()
+		p.Signal(syscall.SIGQUIT) // which prints its stacks
+		<-p.Done
 		p.f.Fatalf("it hangs: %s", &p.stderr)
 	}
 	r := result{f: p.f, status: p.Cmd.ProcessState.ExitCode(), stdout: p.stdout.String(), stderr: p.stderr.String()}

@@ -26,7 +26,7 @@ type flags struct {
 	delimiter, encoding, timezone     string
 	header, escapes                   string
 	dateOrder, epochUnit, decimalMark string
-	renames, constants, paths         []string
+	renames, constants, paths, types  []string
 	rawColumn, restColumn             string
 	json, quiet                       bool
 }
@@ -45,6 +45,8 @@ func (f *flags) register(command *cobra.Command) {
 	set.SortFlags = false
 	set.StringVar(&f.to, "to", "", "destination `URL`: clickhouse://, clickhouses:// or postgres://")
 	set.StringVar(&o.Table, "table", "", "the table's `NAME`, as in SQL")
+	set.BoolVar(&o.Create, "create", false, "create the table from the data if it is missing")
+	set.StringArrayVar(&f.types, "type", nil, "with --create, choose a type in SQL, as `COLUMN=TYPE` (repeatable)")
 	set.BoolVar(&o.DryRun, "dry-run", false, "check every row and write nothing")
 	set.BoolVar(&o.Write.Upsert, "upsert", false, "update rows that have the same key; the last one wins (PostgreSQL)")
 	set.StringSliceVar(&o.Write.Key, "key", nil, "the key's `COLUMNS`, for --create and --upsert")
@@ -125,6 +127,12 @@ func (f *flags) checkCombinations() error {
 		return errors.New("--to and --table are required")
 	case o.Format != "" && !slices.Contains(load.Formats, o.Format):
 		return fmt.Errorf("--format must be one of %s", strings.Join(load.Formats, ", "))
+	case f.types != nil && !o.Create:
+		return errors.New("--type needs --create")
+	case o.Write.Key != nil && !o.Create && !o.Write.Upsert:
+		return errors.New("--key needs --create or --upsert")
+	case o.Create && o.Write.Upsert && o.Write.Key == nil:
+		return errors.New("--create with --upsert needs --key")
 	case f.replace != "" && !o.Atomic:
 		return errors.New("--replace needs --atomic")
 	case o.Atomic && f.shard != "":
@@ -181,6 +189,12 @@ func (f *flags) parseColumns() error {
 	pairs("--path COLUMN=a.b.c", f.paths, func(column, path string) { fill(column, convert.Source{Path: strings.Split(path, ".")}) })
 	pairs("--set COLUMN=VALUE", f.constants, func(column, text string) {
 		fill(column, convert.Source{Kind: convert.FromConstant, Text: text})
+	})
+	f.load.Types = map[string]string{}
+	pairs("--type COLUMN=TYPE", f.types, func(column, sql string) {
+		if f.load.Types[column] = sql; sql == "" {
+			errs = append(errs, fmt.Errorf("--type gives column %q no type", column))
+		}
 	})
 	if f.rawColumn != "" {
 		fill(f.rawColumn, convert.Source{Kind: convert.FromRaw})

@@ -35,7 +35,7 @@ func TestRejectsCanBeFixedAndLoaded(t *testing.T) {
 		}
 
 		f.fail("bad.jsonl").says("bad.jsonl:1:")
-		f.fail("bad.jsonl", "--max-errors=9", "--rejects=bad.jsonl").says("also an input")
+		f.fail("bad.jsonl", "--max-errors=9", "--rejects=bad.jsonl").says("also the input")
 		f.write("bad.jsonl", strings.NewReplacer(`note\n2\",two`, `note 2\",2`, "6.5", "6", ",-3", ",3").Replace(f.read("bad.jsonl")))
 		f.load("bad.jsonl").counts(3, 0, 0)
 		f.expectRows(6, 1)

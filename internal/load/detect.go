@@ -18,7 +18,11 @@ func (l *loader) detect(text io.Reader, buffer *[]byte, f sniff.File) (sniff.Fil
 	given := sniff.Given{Options: l.Convert, Header: l.Header, Escapes: l.Escapes}
 	given.Options.Format = textFormats[l.Format]
 	f.Head = (*buffer)[:0]
-	for size := sampleBytes; ; size *= 4 {
+	size := sampleBytes
+	if l.schema == nil && f.Reopen == nil {
+		size = pipeSampleBytes
+	}
+	for ; ; size *= 4 {
 		have := len(f.Head)
 		f.Head = slices.Grow(f.Head, size-have)[:size]
 		n, err := file.Fill(text, f.Head[have:])

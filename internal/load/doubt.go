@@ -73,6 +73,8 @@ func (s *intentStore) decide(ctx context.Context, entries []sink.Entry) (sink.En
 		return sink.Stored, nil
 	case slices.Contains(s.AssumeMissing, first.Token):
 		return sink.Withdrawn, nil
+	case int64(len(entries)) == first.Parts && (&pastLoad{entries}).rows() == 0:
+		return sink.Withdrawn, nil
 	case s.dedup.Window == 0 && s.dedup.Parts > 0 && s.dedup.Parts == first.Written:
 		return sink.Withdrawn, nil // nothing at all has been written since
 	case strings.HasPrefix(first.Token, atomicToken):

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/zeebo/xxh3"
-
 	"millrace/sink"
 	"millrace/sources/file"
 )
@@ -22,9 +20,6 @@ type history struct {
 	listed, named map[string]*file.Source
 	// floor is the lowest generation that counts, which is how a file is loaded again.
 	floor int64
-	// force stands for a forced run as a whole. It is recorded like a file, so that
-	// running the command again finishes that run and does not begin another.
-	force *openFile
 	// doubts says why each batch that is still in doubt could not be settled.
 	doubts map[string]string
 }
@@ -69,15 +64,6 @@ func (p *pastLoad) rejected() (rows int64) {
 	return rows
 }
 
-// runName is the same for every run of one command.
-func (l *loader) runName() string {
-	hash := xxh3.New()
-	for _, source := range l.Sources {
-		_, _ = hash.WriteString(source.Name + "\x00") // it cannot fail
-	}
-	return fmt.Sprintf("%016x", hash.Sum64())
-}
-
 func (l *loader) readLedger(ctx context.Context) error {
 	h := &l.history
 	h.listed, h.named = map[string]*file.Source{}, map[string]*file.Source{}
@@ -92,9 +78,8 @@ func (l *loader) readLedger(ctx context.Context) error {
 	if !ok || l.DryRun || len(names) == 0 {
 		return nil
 	}
-	forceName := "--force " + l.runName()
 	ledger := keeper.Ledger()
-	entries, err := ledger.Read(ctx, append(names, forceName))
+	entries, err := ledger.Read(ctx, append(names, l.forcedName()))
 	if sink.CauseOf(err) == sink.Denied {
 		l.notef("cannot keep the ledger %s, so running this again would load its rows again: %v", sink.LedgerTable, err)
 		return nil
@@ -104,9 +89,7 @@ func (l *loader) readLedger(ctx context.Context) error {
 	}
 	l.ledger, h.entries = ledger, entries
 	h.index()
-	if l.Force || l.Replace != sink.ReplaceNothing {
-		h.startAgain(forceName, l.Replace == sink.ReplaceNothing)
-	}
+	h.floor = l.floor()
 	return nil
 }
 
@@ -128,33 +111,6 @@ func (h *history) index() {
 		}
 		load.entries = append(load.entries, entry)
 	}
-}
-
-// startAgain sets aside all loads but those of an unfinished run of the same forced command.
-func (h *history) startAgain(name string, resumable bool) {
-	h.floor = 1
-	if len(h.entries) > 0 {
-		h.floor = h.entries[0].Generation + 1
-	}
-	if !resumable {
-		return
-	}
-	h.force = &openFile{source: &file.Source{Name: name}, path: name, name: name}
-	if past := h.byPath[name]; past != nil && !past.entries[len(past.entries)-1].Last {
-		h.floor = past.first().Generation
-	}
-	h.force.generation = h.floor
-}
-
-// forceMarks returns the jobs that record the start and the end of a forced run.
-func (h *history) forceMarks() (before, after []*job) {
-	if h.force == nil {
-		return nil, nil
-	}
-	if past := h.byPath[h.force.path]; past == nil || past.first().Generation < h.floor {
-		before = []*job{{file: h.force, end: 1}}
-	}
-	return before, []*job{{file: h.force, start: 1, end: 1, last: true}}
 }
 
 // loadsOf returns the loads that may be of this source, latest first, and the

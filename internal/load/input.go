@@ -13,6 +13,7 @@ import (
 var Formats = []string{"csv", "tsv", "json", "jsonl"}
 
 // openInput chooses the reader for a file's format.
+// While a table is being designed there is no schema, and the input is only closed or asked for its columns.
 func (l *loader) openInput(ctx context.Context, source *file.Source, content *file.Content) (input, error) {
 	switch {
 	case isRejects(content.Head):

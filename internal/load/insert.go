@@ -24,6 +24,10 @@ type insert struct {
 	inDoubt bool
 }
 
+func (l *loader) newInsert(ctx context.Context, number int, jobs []*job) *insert {
+	return &insert{number: number, jobs: jobs, token: sink.NewToken(ctx, l.table)}
+}
+
 // batch returns the blocks that have rows, and the job of each.
 func (in *insert) batch() (*batch.Batch, []*job) {
 	b := &batch.Batch{Token: in.token}

@@ -33,6 +33,9 @@ type Options struct {
 	Database sink.Database
 	Table    string
 	Write    sink.TableOptions
+	// Create makes the table from the sources if it is missing. Types overrides its columns' types, in SQL.
+	Create bool
+	Types  map[string]string
 
 	// Format names the input's format, unless it is to be worked out.
 	Format string
@@ -83,12 +86,15 @@ type store interface {
 
 type loader struct {
 	Options
-	table   sink.Table
-	schema  *batch.Schema
-	ledger  sink.Ledger // nil if none is kept
-	history history
-	plans   plans
-	rejects rejects
+	table  sink.Table
+	schema *batch.Schema
+	ledger sink.Ledger // nil if none is kept
+	// inference gathers text samples for a new table, while there is no schema.
+	inference *sniff.Inference
+	blockRows int
+	history   history
+	plans     plans
+	rejects   rejects
 
 	mu      sync.Mutex
 	summary Summary
@@ -103,10 +109,6 @@ func Run(ctx context.Context, options Options) (Summary, error) {
 	l := &loader{Options: options}
 	_, transactions := l.Database.(sink.Transactor)
 	l.Tuning = l.Tuning.withDefaults(transactions)
-	l.Sources = l.Shard.of(l.Sources)
-	l.summary.Files = len(l.Sources)
-	l.Progress.start(l.Sources)
-
 	if err := l.prepare(ctx); err != nil {
 		return l.summary, err
 	}
@@ -118,41 +120,59 @@ func Run(ctx context.Context, options Options) (Summary, error) {
 }
 
 func (l *loader) prepare(ctx context.Context) (err error) {
-	if l.table, err = l.Database.Table(ctx, l.Table, l.Write); err != nil {
+	if l.Sources, err = withoutRejects(l.Sources, l.RejectsFile); err != nil {
 		return err
 	}
-	l.schema = l.table.Schema()
+	// Inferred types are a guess from a sample, so no later value may be altered to fit one.
+	l.Convert.Values.Exact = l.Create
+	// Every worker designs the table from all the sources, so it is the same whichever is first.
+	if err := l.findTable(ctx); err != nil {
+		return err
+	}
 	if err := l.checkOnly(); err != nil {
 		return err
 	}
+	l.blockRows = l.schema.BlockRows()
+	l.Sources = l.Shard.of(l.Sources)
+	l.summary.Files = len(l.Sources)
+	l.Progress.start(l.Sources)
 	if err := l.readLedger(ctx); err != nil {
 		return err
 	}
-	return l.rejects.open(l.RejectsFile, l.Sources)
+	return l.rejects.open(l.RejectsFile)
 }
 
 func (l *loader) load(ctx context.Context) error {
-	database, transactions := l.Database.(sink.Transactor)
 	if l.DryRun {
 		return l.pump(ctx, discard{l})
 	}
-	var intents *intentStore
-	if !transactions {
-		var err error
-		if intents, err = l.newIntentStore(ctx); err != nil {
-			return err
-		}
-		if err := intents.settleDoubts(ctx); err != nil {
-			return err
-		}
+	to, err := l.newStore(ctx)
+	if err != nil {
+		return err
 	}
-	switch {
-	case l.Atomic:
-		return l.loadAtomically(ctx)
-	case transactions:
-		return l.pump(ctx, l.newTxStore(database))
+	if err := l.beginForced(ctx); err != nil {
+		return err
 	}
-	return l.pump(ctx, intents)
+	if l.Atomic {
+		err = l.loadAtomically(ctx)
+	} else {
+		err = l.pump(ctx, to)
+	}
+	if err != nil {
+		return err
+	}
+	return l.endForced(ctx)
+}
+
+func (l *loader) newStore(ctx context.Context) (store, error) {
+	if database, ok := l.Database.(sink.Transactor); ok {
+		return l.newTxStore(database), nil
+	}
+	s, err := l.newIntentStore(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return s, s.settleDoubts(ctx)
 }
 
 // pump runs the pipeline from the sources to a store.
@@ -164,10 +184,9 @@ func (l *loader) pump(ctx context.Context, to store) error {
 		Read:   func(ctx context.Context, i int) (*job, error) { return r.read(ctx, &workers[i]) },
 		Decode: func(i int, j *job) { j.decode(&workers[i]) },
 		Accept: l.accept,
-		// A batch in doubt is read again, which a pipe's rows would prevent.
-		Fits: func(open []*job, j *job) bool { return (open[0].file.path == "") == (j.file.path == "") },
+		Fits:   fits(),
 		Write: func(ctx context.Context, number int, jobs []*job) error {
-			return to.write(ctx, &insert{number: number, jobs: jobs, token: sink.NewToken(ctx, l.table)})
+			return to.write(ctx, l.newInsert(ctx, number, jobs))
 		},
 		Workers: l.Tuning.Workers, Writers: l.Tuning.Writers,
 		MaxRows: l.Tuning.BatchRows, MaxBytes: l.Tuning.batchBytes,
@@ -180,6 +199,21 @@ func (l *loader) pump(ctx context.Context, to store) error {
 		return ErrStopped
 	}
 	return nil
+}
+
+// fits returns the rule for which jobs may share a batch.
+func fits() func(open []*job, j *job) bool {
+	openFiles := 0
+	return func(open []*job, j *job) bool {
+		if len(open) == 1 {
+			openFiles = 0
+		}
+		if j.last && j.file.content.IsOpen() {
+			openFiles++
+		}
+		// A batch in doubt is read again, which a pipe's rows would prevent.
+		return openFiles <= maxOpenFiles && (open[0].file.path == "") == (j.file.path == "")
+	}
 }
 
 // accept sees jobs in order, which is when their lines can be numbered.

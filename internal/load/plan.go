@@ -81,18 +81,23 @@ func (l *loader) checkOnly() error {
 
 // column returns the table's spelling of a column's name.
 func (l *loader) column(name string) (string, bool) {
-	i := slices.IndexFunc(l.schema.Fields, func(f batch.Field) bool { return f.Name == name })
-	if i < 0 {
-		i = slices.IndexFunc(l.schema.Fields, func(f batch.Field) bool { return strings.EqualFold(f.Name, name) })
-	}
+	i := indexOfName(l.schema.Fields, name, func(f batch.Field) string { return f.Name })
 	if i < 0 {
 		return "", false
 	}
 	return l.schema.Fields[i].Name, true
 }
 
+// indexOfName finds a name exactly, or else whatever its letter case. It returns -1 if there is none.
+func indexOfName[T any](list []T, name string, nameOf func(T) string) int {
+	if i := slices.IndexFunc(list, func(item T) bool { return nameOf(item) == name }); i >= 0 {
+		return i
+	}
+	return slices.IndexFunc(list, func(item T) bool { return strings.EqualFold(nameOf(item), name) })
+}
+
 func containsName(names []string, name string) bool {
-	return slices.ContainsFunc(names, func(other string) bool { return strings.EqualFold(other, name) })
+	return indexOfName(names, name, func(s string) string { return s }) >= 0
 }
 
 // fieldNames returns the header, or the keys of the first JSON object.

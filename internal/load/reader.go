@@ -101,10 +101,9 @@ type reader struct {
 	watching sync.Once
 	openings chan *opening
 
-	before, after []*job // marks around the whole run
-	current       *openFile
-	failed        bool
-	finished      bool
+	current  *openFile
+	failed   bool
+	finished bool
 	// passedLines and passedRejects go with the next job.
 	passedLines, passedRejects int64
 }
@@ -124,7 +123,6 @@ func (l *loader) newReader(ctx context.Context) *reader {
 		openers = remoteOpeners
 	}
 	r := &reader{loader: l, stop: stop, stopped: ctx.Done(), openings: make(chan *opening, openers)}
-	r.before, r.after = l.history.forceMarks()
 	work := make(chan *opening)
 	for range openers {
 		go func() {
@@ -204,29 +202,14 @@ func (r *reader) read(ctx context.Context, w *worker) (*job, error) {
 
 // step returns the next job, or nil if it only moved on.
 func (r *reader) step(w *worker) *job {
-	switch {
-	case len(r.before) > 0:
-		return shift(&r.before)
-	case r.current != nil:
+	if r.current != nil {
 		return r.readCurrent(w)
 	}
-	o, more := <-r.openings
-	switch {
-	case more:
+	if o, more := <-r.openings; more {
 		return r.begin(o)
-	case r.isStopped():
-	case len(r.after) > 0:
-		return shift(&r.after)
-	default:
-		r.finished = true
 	}
+	r.finished = !r.isStopped()
 	return nil
-}
-
-func shift[T any](list *[]T) T {
-	first := (*list)[0]
-	*list = (*list)[1:]
-	return first
 }
 
 func (r *reader) begin(o *opening) *job {
@@ -276,7 +259,8 @@ func (r *reader) readCurrent(w *worker) *job {
 func (r *reader) nextUnstored(w *worker) (*job, error) {
 	f := r.current
 	for len(f.ahead) > 0 && f.position >= f.ahead[0].Start {
-		entry := shift(&f.ahead)
+		entry := f.ahead[0]
+		f.ahead = f.ahead[1:]
 		if f.position < entry.End {
 			if f.position != entry.Start {
 				return nil, errChanged

@@ -9,6 +9,7 @@ import (
 	"io"
 	"math"
 	"os"
+	"slices"
 	"sync"
 	"unicode/utf8"
 
@@ -79,7 +80,23 @@ type rejects struct {
 	fromEarlier map[xxh3.Uint128]int
 }
 
-func (r *rejects) open(name string, sources []file.Source) error {
+// withoutRejects leaves out the rejects file, which a second run finds if it lies in a folder that is loaded.
+func withoutRejects(sources []file.Source, name string) ([]file.Source, error) {
+	info, err := os.Stat(name)
+	if err != nil {
+		return sources, nil // it is not there, or opening it will say why
+	}
+	sources = slices.DeleteFunc(slices.Clone(sources), func(source file.Source) bool {
+		other, err := os.Stat(source.Path)
+		return err == nil && os.SameFile(info, other)
+	})
+	if len(sources) == 0 {
+		return nil, fmt.Errorf("the rejects file %s is also the input; name another", name)
+	}
+	return sources, nil
+}
+
+func (r *rejects) open(name string) error {
 	if name == "" {
 		return nil
 	}
@@ -87,22 +104,17 @@ func (r *rejects) open(name string, sources []file.Source) error {
 	if err != nil {
 		return fmt.Errorf("rejects file: %w", err)
 	}
-	if err := r.readEarlier(f, sources); err != nil {
+	if err := r.readEarlier(f); err != nil {
 		return errors.Join(fmt.Errorf("rejects file %s: %w", name, err), f.Close())
 	}
 	r.file = f
 	return nil
 }
 
-func (r *rejects) readEarlier(f *os.File, sources []file.Source) error {
+func (r *rejects) readEarlier(f *os.File) error {
 	info, err := f.Stat()
 	if err != nil || !info.Mode().IsRegular() || info.Size() == 0 {
 		return err
-	}
-	for _, source := range sources {
-		if other, err := os.Stat(source.Name); err == nil && os.SameFile(info, other) {
-			return errors.New("it is also an input; keep it outside the files that are loaded")
-		}
 	}
 	r.fromEarlier = map[xxh3.Uint128]int{}
 	lines := bufio.NewReader(f)

@@ -3,6 +3,7 @@ package load
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -84,7 +85,7 @@ func (s *intentStore) claim(ctx context.Context, in *insert) (c claim, err error
 			s.dedup, s.checked = dedup, time.Now()
 		}
 		c = claim{written: s.dedup.Parts, at: time.Now()}
-		if !in.recorded() || in.tally().RowsLoaded == 0 {
+		if !in.recorded() || !slices.ContainsFunc(in.jobs, func(j *job) bool { return j.piece != nil }) {
 			return nil
 		}
 		return s.ledger.Claim(ctx, withWritten(in.entries(), c.written))

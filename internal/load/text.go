@@ -29,10 +29,12 @@ var (
 
 // A textInput is CSV, TSV or JSON. Its positions count bytes of UTF-8, header included.
 type textInput struct {
+	content    *file.Content
 	reader     io.Reader
 	plan       *convert.Plan
 	layout     *layout
 	chunkBytes int
+	rowLimit   *rowLimit // nil if no chunk can have too many rows
 	keepChunks bool
 
 	position int64
@@ -49,18 +51,21 @@ var aheadBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
 func (l *loader) openText(ctx context.Context, source *file.Source, content *file.Content) (input, error) {
 	t := &textInput{
-		reader: content.Text(l.Encoding), chunkBytes: l.Tuning.ChunkBytes, keepChunks: l.RejectsFile != "",
+		content: content, reader: content.Text(l.Encoding), chunkBytes: l.Tuning.ChunkBytes, keepChunks: l.RejectsFile != "",
 		ahead: aheadBuffers.Get().(*[]byte),
 	}
 	head, found, err := l.detect(t.reader, t.ahead, sniff.File{Name: content.Name, Reopen: l.reopener(ctx, source)})
 	if err != nil || len(head.Head) == 0 {
 		return t, err
 	}
+	if l.schema == nil {
+		return t, l.inference.AddFile(head, found)
+	}
 	for _, note := range found.Notes {
 		l.noteFile("%s: %s", source.Name, note)
 	}
 	t.headerBytes, t.headerLines, t.isArray = found.Start, found.Lines, found.Options.Array
-	t.layout = layoutOf(found.Options)
+	t.layout, t.rowLimit = layoutOf(found.Options), newRowLimit(found.Options, t.chunkBytes, l.blockRows)
 	t.plan, err = l.plan(found.Options, source.Partitions(), func() []string {
 		return fieldNames(found.Options, head.Head[found.Start:])
 	})
@@ -75,10 +80,15 @@ func (t *textInput) next(w *worker, b bound) (piece, error) {
 	case end == 0 && t.isArray && !t.closed:
 		return nil, errOpenArray
 	case end == 0:
-		t.dropAhead()
+		t.finish()
 		return nil, io.EOF
 	case t.midLine && data[0] != '\n' && data[0] != '\r':
 		return nil, errGrewMidRecord
+	}
+	if t.rowLimit != nil && !b.exact {
+		start := min(t.headerBytes, end)
+		end = start + t.rowLimit.shorten(data[start:end], t.plan)
+		t.chunkBytes = min(2*end, t.rowLimit.chunkBytes)
 	}
 	*t.ahead = slices.Insert(*t.ahead, 0, data[end:]...)
 	t.position += int64(end)
@@ -95,7 +105,7 @@ func (t *textInput) next(w *worker, b bound) (piece, error) {
 
 // cut reads into the worker's buffer until data[:end] is a piece.
 func (t *textInput) cut(w *worker, b bound) (data []byte, end int, err error) {
-	if cap(w.buffer) > 4*t.chunkBytes {
+	if cap(w.buffer) > 4*max(t.chunkBytes, chunkBytes) {
 		w.buffer = nil // one huge record is no reason to keep its room
 	}
 	data = w.buffer[:0]
@@ -133,16 +143,55 @@ func (t *textInput) fill(data []byte, size int) ([]byte, error) {
 	return data[:have+n], err
 }
 
-// dropAhead frees the buffer at the end of the input, long before the last piece is released.
-func (t *textInput) dropAhead() {
+// finish frees the file and its buffers at the end of the input, long before the last piece is released.
+func (t *textInput) finish() {
 	if t.ahead != nil {
 		aheadBuffers.Put(t.ahead)
 		t.ahead, t.reader = nil, nil
+		if t.plan != nil {
+			t.content.Close()
+		}
 	}
 }
 
 func (t *textInput) place(record int64) string { return ":" + strconv.FormatInt(record+1, 10) }
-func (t *textInput) close()                    { t.dropAhead() }
+func (t *textInput) close()                    { t.finish() }
+
+// A rowLimit keeps short records for a wide table from making a huge block.
+type rowLimit struct {
+	rows, chunkBytes int
+	mark             []byte // occurs at least once in each record
+}
+
+func newRowLimit(options convert.Options, chunkBytes, rows int) *rowLimit {
+	// Counting costs time, so it is spared where even the shortest records would make a tolerable block.
+	const shortestRecord, tolerable = len("{}\n"), 8
+	if chunkBytes/max(shortestRecord, len(options.Header)) <= tolerable*rows {
+		return nil
+	}
+	mark := "\n"
+	if options.Format == convert.JSON {
+		mark = "{"
+	} else if options.BareCR {
+		mark = "\r"
+	}
+	return &rowLimit{rows: rows, chunkBytes: chunkBytes, mark: []byte(mark)}
+}
+
+// shorten returns the length of a run of whole records that is near enough to the limit.
+func (l *rowLimit) shorten(records []byte, plan *convert.Plan) int {
+	for bytes.Count(records, l.mark) > l.rows {
+		n := plan.Cut(records[:len(records)/2])
+		for size := len(records) / 2; n == 0 && size < len(records)-1; n = plan.Cut(records[:size]) {
+			size += (len(records) - size) / 2 // the first record is long
+		}
+		if n == 0 {
+			break
+		}
+		records = records[:n]
+	}
+	return len(records)
+}
 
 type textPiece struct {
 	input                    *textInput

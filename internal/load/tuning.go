@@ -31,6 +31,12 @@ const (
 	localOpeners  = 2
 	remoteOpeners = 8
 
+	// maxOpenFiles bounds those that one batch keeps open, for formats whose rows borrow from their file.
+	maxOpenFiles = 200
+	// maxSampledFiles are read to design a table, or pipeSampleBytes of a pipe.
+	maxSampledFiles = 16
+	pipeSampleBytes = 8 << 20
+
 	// maxPlans bounds the plans kept for files with equal options.
 	maxPlans = 64
 	// maxDecoders bounds those that a worker keeps, each with its own working memory.

@@ -20,8 +20,12 @@ import (
 	"github.com/ulikunitz/xz"
 )
 
-// headSize is enough for the mark at the start of any format.
-const headSize = 64
+const (
+	// headSize is enough for the mark at the start of any format.
+	headSize = 64
+	// maxPeek bounds what is kept of a pipe.
+	maxPeek = 128 << 20
+)
 
 // Content is an open source with any compression undone.
 type Content struct {
@@ -41,10 +45,16 @@ type Content struct {
 	stored   stored
 	decoder  io.Closer
 	consumed atomic.Int64
+	closed   atomic.Bool
 }
 
 // Open opens the source. Reads end when ctx does.
 func (s *Source) Open(ctx context.Context) (*Content, error) {
+	if c := s.peeked; c != nil {
+		s.peeked = nil
+		context.AfterFunc(ctx, func() { _ = c.stored.Close() })
+		return c, nil
+	}
 	raw, err := s.open(ctx)
 	if err != nil {
 		return nil, err
@@ -63,18 +73,45 @@ func (s *Source) Open(ctx context.Context) (*Content, error) {
 	return c, nil
 }
 
+// Peek lets use read the source ahead of its time. What it reads of a pipe is kept for the next Open.
+func (s *Source) Peek(ctx context.Context, use func(*Content) error) error {
+	c, err := s.Open(ctx)
+	if err != nil {
+		return err
+	}
+	if s.Path != "" {
+		defer c.Close()
+		return use(c)
+	}
+	var seen bytes.Buffer
+	rest := c.Stream
+	c.Stream = io.TeeReader(io.LimitReader(rest, maxPeek), &seen)
+	if err = use(c); seen.Len() == maxPeek {
+		err = errors.New("too much of it must be read before loading can start; save it to a file first")
+	}
+	c.Stream, s.peeked = io.MultiReader(&seen, rest), c
+	return err
+}
+
 // Consumed returns how many stored bytes have been read.
 func (c *Content) Consumed() int64 { return c.consumed.Load() }
 
 // StoredSize returns how many there are in all, or -1.
 func (c *Content) StoredSize() int64 { return c.stored.size }
 
-// Close closes the source.
+// IsOpen reports whether Close has yet to be called.
+func (c *Content) IsOpen() bool { return !c.closed.Load() }
+
+// Close closes the source and frees its decoder, unless that has been done.
 func (c *Content) Close() {
+	if c.closed.Swap(true) {
+		return
+	}
 	if c.decoder != nil {
 		_ = c.decoder.Close() // reading has reported whatever matters
 	}
 	_ = c.stored.Close()
+	c.Stream, c.decoder = nil, nil
 }
 
 func (c *Content) peek(r io.Reader) error {

@@ -35,7 +35,8 @@ type Source struct {
 	// Remote says that opening it means waiting for the network.
 	Remote bool
 
-	open func(ctx context.Context) (stored, error)
+	open   func(ctx context.Context) (stored, error)
+	peeked *Content
 }
 
 // stored is the bytes of an open source, as they lie.
