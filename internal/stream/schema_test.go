@@ -84,12 +84,13 @@ func TestShortMessagesForAWideTableStayInBudget(t *testing.T) {
 	r := onClickHouse(t, 1, columns)
 	r.ids(0, 40_000) // 160 MB as rows, from about one megabyte of messages
 	const limit = 32 << 20
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(2))
 	watcher := &budgetWatcher{witness: r.heard, budget: batch.NewBudget(limit)}
 	r.Budget, r.Observer, r.Lanes, r.FlushInterval = watcher.budget, watcher, 1, time.Hour
 	r.drain()
 	r.expect("SELECT count(), uniqExact(id) FROM t", "40000 40000")
-	// Each worker has up to two more chunks under way.
-	if allowed := int64(limit + (2*runtime.GOMAXPROCS(0)+2)*6<<20); watcher.peak > allowed || watcher.peak == 0 {
+	// Two workers have up to eight more chunks between them and the ends of the batches.
+	if allowed := int64(limit + 8*8<<20); watcher.peak > allowed || watcher.peak == 0 {
 		t.Errorf("%d bytes were in use, where %d are allowed", watcher.peak, allowed)
 	}
 }
