@@ -147,8 +147,8 @@ func TestSecretsInAnInputURL(t *testing.T) {
 }
 
 func TestPasswordsAndLeastPrivileges(t *testing.T) {
-	ch := clickHouseFixture(t, chtest.New(t, chtest.Options{Users: "<loader><password>hunter2</password>" +
-		"<networks><ip>127.0.0.1</ip></networks><grants><query>GRANT SELECT, INSERT ON *.*</query></grants></loader>"}).NewDatabase(t))
+	ch := clickHouseFixture(t, chtest.New(t, chtest.Options{Users: "<loader><password>hunter2</password><networks><ip>127.0.0.1</ip></networks>" +
+		"<grants><query>GRANT SELECT ON default.*</query><query>GRANT INSERT ON default.t</query></grants></loader>"}).Database("default"))
 	ch.create(numbered)
 	pg := postgresFixture(t, pgtest.NewDatabase(t))
 	pg.create(numbered)
@@ -173,6 +173,20 @@ func TestPasswordsAndLeastPrivileges(t *testing.T) {
 			}
 		}
 		f.start("a.csv", "-"+to("hunter2", f.addr)[2:]).wait().exits(exitUsage).hides("hunter2")
-		f.expectRows(10, 1)
+
+		// A ledger that someone else has made is no more use.
+		f.write("b.csv", header+rows(11, 20))
+		f.load("b.csv")
+		f.write("c.csv", header+rows(21, 30))
+		f.load("c.csv", to("hunter2", f.addr)).says("cannot keep the ledger")
+		f.expectRows(30, 1)
 	}
+}
+
+func TestServerTooOldForTheLedger(t *testing.T) {
+	f := clickHouseFixture(t, chtest.New(t, chtest.Options{Version: chtest.Oldest}).NewDatabase(t))
+	f.query("CREATE TABLE t (id Int64, note String) ENGINE = MergeTree ORDER BY id")
+	f.write("a.csv", header+rows(1, 10))
+	f.load("a.csv").says("cannot keep the ledger")
+	f.expect("SELECT count(), sum(id) FROM t", "10\t55")
 }

@@ -52,9 +52,29 @@ func (l *ledger) open(ctx context.Context) (err error) {
 		return err
 	}
 	l.name = tableName{database: l.home.database, table: sink.LedgerTable}
-	if l.rows, err = l.home.Table(ctx, l.name.sql(), sink.TableOptions{}); sink.CauseOf(err) != sink.Missing {
+	switch l.rows, err = l.home.Table(ctx, l.name.sql(), sink.TableOptions{}); {
+	case err == nil:
+		return l.checkWritable(ctx)
+	case sink.CauseOf(err) != sink.Missing:
 		return err
 	}
+	if err = l.create(ctx); err == nil {
+		l.rows, err = l.home.Table(ctx, l.name.sql(), sink.TableOptions{})
+	} else if sink.CauseOf(err) == sink.Invalid {
+		err = &sink.Error{Cause: sink.Denied, Err: err} // the server is too old, or the database takes no such table
+	}
+	return err
+}
+
+func (l *ledger) checkWritable(ctx context.Context) error {
+	// A server that is too old for this statement says so at the first claim instead.
+	if rows, err := l.home.Query(ctx, "CHECK GRANT INSERT ON "+l.name.sql(), nil); err == nil && len(rows) == 1 && rows[0][0] == "0" {
+		return errorf(sink.Denied, "this user needs SELECT and INSERT on %s", l.name)
+	}
+	return nil
+}
+
+func (l *ledger) create(ctx context.Context) error {
 	spec := sink.TableSpec{Name: l.name.sql(), Key: []string{"target", "path", "generation", "range_start"}}
 	add := func(sql string, names ...string) {
 		for _, name := range names {
@@ -66,11 +86,7 @@ func (l *ledger) open(ctx context.Context) (err error) {
 	add("Int64", sink.EntryColumns[sink.EntryTexts:]...)
 	add("Int64", "epoch", "state", "parts_written")
 	add("DateTime DEFAULT now()", "recorded_at")
-	if err := l.home.Create(ctx, spec); err != nil {
-		return err
-	}
-	l.rows, err = l.home.Table(ctx, l.name.sql(), sink.TableOptions{})
-	return err
+	return l.home.Create(ctx, spec)
 }
 
 // identity returns a table's engine, its name in the ledger, and whether views read its inserts.
