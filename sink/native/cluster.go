@@ -81,31 +81,41 @@ type distribution struct {
 	checked bool
 }
 
-func (t *Table) distribute(ctx context.Context, entry *host, d definition) (*distribution, error) {
-	target, _ := d.distributed()
-	result := &distribution{spread: target}
-	shards, err := entry.shards(ctx, target.cluster)
-	if sink.CauseOf(err) == sink.Denied && !isRandom(target.key) {
-		return result, nil
-	} else if err != nil {
-		return nil, err
+func (t *Table) distribute(ctx context.Context, entry *host, reached []definition) (err error) {
+	d := t.distribution
+	d.checked = constraintsOf(append(t.storesOf(reached), reached[0])) != nil
+	// Naming a shard to the server would also bind any other Distributed table that the rows reach.
+	if slices.ContainsFunc(reached[1:], func(other definition) bool { return other.engine == "Distributed" }) {
+		return nil
 	}
-	result.shards, result.keys = shards, t.keyFunc(target.key)
-	if result.keys == nil {
-		return result, nil
+	if d.shards, err = entry.shards(ctx, d.cluster); err != nil {
+		return err
 	}
-	// This fails while a shard is down, so that below, a shard that is silent is out of our reach.
-	reached, err := site{host: entry}.reach(ctx, t.name)
-	if sink.CauseOf(err) == sink.Denied {
-		return result, nil
-	} else if err != nil {
-		return nil, err
+	d.keys = t.keyFunc(d.key)
+	if d.keys != nil && !t.db.config.onlyListedHosts && reached[0].views == nil && (!hasReplicas(d.shards) || allReplicated(reached)) {
+		d.direct = t.reachShards(ctx, entry, d)
 	}
-	result.checked = constraintsOf(append(t.storesOf(reached), d)) != nil
-	if !t.db.config.onlyListedHosts && d.views == nil && (!hasReplicas(shards) || allReplicated(reached)) {
-		result.direct = t.reachShards(ctx, entry, result)
+	return nil
+}
+
+// whereShardsMeet looks for a table that views on several shards feed. The server gives each
+// shard the batch's token, so that table would take all but the first for repeats.
+func whereShardsMeet(ctx context.Context, reached []definition) (problem string, err error) {
+	for _, d := range reached {
+		meet := d.site.cluster != "" && d.engine == "Distributed"
+		if d.site.cluster != "" && d.replicated() {
+			var shared int64
+			shared, err = d.site.number(ctx, "SELECT count() > uniqExact(zookeeper_path)"+d.site.system("replicas")+d.name.where("table"))
+			meet = shared != 0
+		}
+		if meet {
+			problem = fmt.Sprintf("rows from several shards meet again in %s, which could not tell them from repeats: keep each view's target on its own shard", d.name)
+		}
+		if meet || err != nil {
+			break
+		}
 	}
-	return result, nil
+	return problem, err
 }
 
 func hasReplicas(shards []shard) bool {

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"millrace/batch"
 	"millrace/internal/testserver"
@@ -74,6 +75,7 @@ func TestCluster(t *testing.T) {
 	t.Run("keys", c.testKeys)
 	t.Run("random key", c.testRandomKey)
 	t.Run("constraints", c.testConstraints)
+	t.Run("views", c.testViews)
 	t.Run("fixes", c.testFixes)
 	t.Run("DDL", c.testDDL)
 	t.Run("home", c.testHome)
@@ -155,6 +157,31 @@ func (c cluster) testConstraints(t *testing.T) {
 		}
 	}
 	expect(t, c[0], "SELECT count() FROM t", "0")
+}
+
+// Where the rows of two shards meet again, one token for both would drop the second's.
+func (c cluster) testViews(t *testing.T) {
+	for _, key := range []string{"n", "rand()", "sipHash64(n)"} {
+		for _, source := range []string{"t", "t_local"} {
+			c.create(t, "t", "(n UInt32)", "uneven", key)
+			c.create(t, "regrouped", "(n UInt32)", "uneven", "intDiv(n, 10)")
+			c.each(t, "CREATE MATERIALIZED VIEW v TO regrouped AS SELECT n FROM "+source)
+			table := c.open(t, 0, "")
+			insert(t, table, "token", numbered(0, 100)...)
+			expect(t, c[0], "SELECT count(), countIf(_shard_num = if(n < 30, 1, 2)), "+Quote(key+source)+" FROM regrouped", "100\t100\t"+key+source)
+			if d, exact := deduplication(t, table), source == "t" && key != "rand()"; (d.Window > 0) != exact {
+				t.Errorf("by %s, with a view on %s: %+v", key, source, d)
+			}
+			c.each(t, "DROP VIEW v SYNC")
+		}
+	}
+	c.create(t, "t", "(n UInt32)", "uneven", "rand()")
+	c[0].Query(t, "CREATE MATERIALIZED VIEW v"+withWindow+" AS SELECT n FROM t")
+	for range 2 {
+		insert(t, c.open(t, 0, ""), "token", numbered(0, 100)...)
+	}
+	expect(t, c[0], "SELECT (SELECT count() FROM t), (SELECT count() FROM v)", "100\t100")
+	c[0].Query(t, "DROP VIEW v")
 }
 
 func (c cluster) testFixes(t *testing.T) {
@@ -302,6 +329,12 @@ func (c cluster) testKilledHost(t *testing.T) {
 	}
 
 	testserver.Check(t, c[0].Server.Start())
+	table.db.hosts[0].failedAt = time.Now().Add(-passOver)
+	for deadline := time.Now().Add(time.Minute); table.Route(t.Context()) != before[:10]; time.Sleep(20 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("the first host is never tried again")
+		}
+	}
 	for _, table := range []*Table{table, process(0, 1), process(1, 0)} {
 		insert(t, table, before, row{1})
 		insert(t, table, during, row{2})

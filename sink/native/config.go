@@ -39,7 +39,7 @@ var compressions = map[string]wire.Compression{"none": wire.None, "lz4": wire.LZ
 
 // No error may quote the URL: where it is malformed, any part could be the password.
 var errMalformedURL = errors.New("the ClickHouse URL is malformed: write clickhouse://user:password@host:9000/database, " +
-	"with any of : / ? # @ % in the password percent-encoded")
+	"with any of : / ? # @ % in the password or options percent-encoded")
 
 func parseURL(raw string) (*config, error) {
 	u, hosts, err := cutHosts(raw)
@@ -80,8 +80,8 @@ func cutHosts(raw string) (*url.URL, string, error) {
 	if err != nil || u.Scheme != "clickhouse" && u.Scheme != "clickhouses" || strings.Contains(raw, "#") {
 		return nil, "", errMalformedURL
 	}
-	// A later @ is the end of a password that holds a bare / or ?, unless it is in an option's value.
-	if before, _, found := strings.Cut(rest[end:], "@"); found && !strings.Contains(before, "=") {
+	// A later @ may be the end of a password that holds a bare / or ?.
+	if strings.Contains(rest[end:], "@") {
 		return nil, "", errMalformedURL
 	}
 	return u, rest[start:end], nil

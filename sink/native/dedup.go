@@ -30,7 +30,7 @@ func (t *Table) Deduplication(ctx context.Context) (sink.Deduplication, error) {
 		if answered > 0 && h.failedLately() {
 			continue
 		}
-		if err := t.survey(ctx, h); sink.CauseOf(err) == sink.Unavailable {
+		if err := t.survey(ctx, h); sink.CauseOf(err) == sink.Unavailable || sink.CauseOf(err) == sink.Missing {
 			failed = err
 		} else if err != nil {
 			return sink.Deduplication{}, err
@@ -141,10 +141,12 @@ func (t *Table) problemWith(ctx context.Context, d definition) (string, error) {
 	switch {
 	case !t.db.since(22, 2):
 		return "this server cannot drop a repeated insert by its token: upgrade to ClickHouse 22.2 or later", nil
+	case t.tokenless != "" && d.name == t.name:
+		return t.tokenless, nil
 	case d.engine == "":
 		return fmt.Sprintf("table %s gets the rows but is missing or hidden from this user: GRANT SHOW TABLES ON %[1]s", d.name), nil
 	case d.engine == "Distributed" && d.passesOn():
-		return d.problemWithShards(ctx, d.name == t.name)
+		return d.problemWithShards(ctx, d.name == t.name && t.distribution != nil && t.distribution.keys != nil)
 	case !d.passesOn() && !d.mergeTree():
 		return fmt.Sprintf("table %s has the %s engine, which cannot drop a repeated insert: use a MergeTree table", d.name, d.engine), nil
 	}

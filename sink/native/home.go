@@ -36,7 +36,8 @@ func (t *Table) Home(ctx context.Context) (*DB, error) {
 			break
 		}
 		if err != nil && h == candidates[0] {
-			return nil, fmt.Errorf("the record of loads into %s is kept on its first host: %w", t.name, err)
+			return nil, fmt.Errorf("the record of loads into %s is kept on its first host (start that, or name "+
+				"only another host to load there without the record): %w", t.name, err)
 		}
 	}
 	home.hosts = []*host{chosen}

@@ -17,7 +17,7 @@ const (
 	mostIdle = 16
 	// An older idle connection is pinged before use: a firewall may have dropped it in silence.
 	longestUnchecked = 5 * time.Second
-	// A host that failed is tried after the others for this long.
+	// A host that failed is asked this often whether it is back.
 	passOver = 10 * time.Second
 )
 
@@ -76,10 +76,16 @@ func (h *host) markFailed() {
 	h.failedAt = time.Now()
 }
 
+// failedLately stays true until the host answers. It is asked again now and then in
+// the background, so that no insert waits for a host that is silent.
 func (h *host) failedLately() bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return time.Since(h.failedAt) < passOver
+	if !h.failedAt.IsZero() && time.Since(h.failedAt) > passOver && !h.closed {
+		h.failedAt = time.Now()
+		go func() { _, _ = h.query(context.Background(), "SELECT 1", nil) }() // success clears failedAt
+	}
+	return !h.failedAt.IsZero()
 }
 
 // takeIdle returns the connection used last, or nil.
@@ -106,6 +112,7 @@ func (h *host) takeIdle(ctx context.Context) *wire.Conn {
 func (h *host) keep(conn *wire.Conn) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	h.failedAt = time.Time{}
 	if h.closed || len(h.idle) == mostIdle {
 		conn.Close()
 		return
@@ -161,6 +168,9 @@ func (p *peers) at(addr string) *host {
 }
 
 func inOrderOfHealth(hosts []*host) []*host {
+	if len(hosts) == 1 {
+		return hosts
+	}
 	var healthy, failed []*host
 	for _, h := range hosts {
 		if h.failedLately() {

@@ -40,6 +40,9 @@ func (h *host) insert(ctx context.Context, target tableName, s *shape, token str
 		}
 	}
 	sql, data := s.insert(target)
+	if s.table.tokenless != "" {
+		extra = slices.Concat(extra, keepRepeats)
+	}
 	q := h.config.query(ctx, sql, append(h.config.insertSettings(token), extra...))
 	delivered := false
 	err := h.use(ctx, func(conn *wire.Conn) (_ bool, err error) {

@@ -2,6 +2,7 @@ package native
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -149,4 +150,14 @@ func TestCreateAndAddColumns(t *testing.T) {
 	expect(t, server, "SELECT count() FROM "+name, "1")
 	expect(t, server, "SELECT type FROM system.columns WHERE database = currentDatabase() FORMAT TSVRaw",
 		"Nullable(Int64)\nLowCardinality(Nullable(String))\nArray(DateTime64(6, 'UTC'))\nTuple(`x y` Decimal(5, 2))\nMap(String, Date32)")
+}
+
+func TestVeryWideTable(t *testing.T) {
+	columns := "n UInt32"
+	for i := range 2000 {
+		columns += fmt.Sprintf(", a_column_with_a_long_name_%d UInt8 DEFAULT 3", i)
+	}
+	server, table := newTable(t, "("+columns+") ENGINE = Memory")
+	insert(t, table, "", row{1}, row(slices.Repeat([]any{2}, 2001)))
+	expect(t, server, "SELECT a_column_with_a_long_name_1999 FROM t ORDER BY n", "3\n2")
 }

@@ -23,7 +23,7 @@ import (
 )
 
 func TestParseURL(t *testing.T) {
-	c, err := parseURL("clickhouses://me:p%2Fw@x@a,b:1,[::1]/db?compress=zstd&log_comment=me@home")
+	c, err := parseURL("clickhouses://me:p%2Fw@x@a,b:1,[::1]/db?compress=zstd&log_comment=me%40home")
 	testserver.Check(t, err)
 	got := []any{c.hosts, c.user, c.password, c.database, c.secure, c.compression, c.settings}
 	want := []any{[]string{"a:9440", "b:1", "[::1]:9440"}, "me", "p/w@x", "db", true, "zstd", []wire.Setting{{Name: "log_comment", Value: "me@home", Important: true}}}
@@ -33,7 +33,7 @@ func TestParseURL(t *testing.T) {
 	for raw, want := range map[string]string{
 		"clickhouse://me:secret/x@host/db":                    "malformed",
 		"clickhouse://me:12/secret@host/db":                   "malformed",
-		"clickhouse://me:12?secret@host/db":                   "malformed",
+		"clickhouse://me:12?x=secret@host/db":                 "malformed",
 		"clickhouse://me:secret#@host/db":                     "malformed",
 		"clickhouse://me:secret%zz@host/db":                   "malformed",
 		"clickhouse://me:secret":                              "malformed",

@@ -6,12 +6,17 @@ import (
 	"errors"
 	"log/slog"
 	"regexp"
+	"strconv"
 
 	"millrace/sink/native/internal/wire"
 )
 
 // query returns a statement with the URL's trace context, which reports to the log.
 func (c *config) query(ctx context.Context, sql string, settings []wire.Setting) wire.Query {
+	// A statement for a very wide table can pass the server's limits.
+	if size := strconv.Itoa(2 * len(sql)); len(sql) > 64<<10 {
+		settings = append(settings, wire.Setting{Name: "max_query_size", Value: size}, wire.Setting{Name: "max_ast_elements", Value: size})
+	}
 	return wire.Query{SQL: sql, Settings: settings, Trace: c.trace, Observer: logger{ctx}}
 }
 

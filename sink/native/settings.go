@@ -37,6 +37,16 @@ var pinned = []wire.Setting{
 	{Name: "output_format_native_encode_types_in_binary_format", Value: "0"},
 }
 
+// keepRepeats overrides pinned. An empty token alone would make the server compare contents.
+var keepRepeats = []wire.Setting{
+	{Name: tokenSetting, Value: ""},
+	{Name: "insert_deduplicate", Value: "0"},
+	{Name: "deduplicate_insert", Value: "disable"},
+	{Name: "deduplicate_insert_select", Value: "disable"},
+	{Name: "deduplicate_blocks_in_dependent_materialized_views", Value: "0"},
+	{Name: "async_insert_deduplicate", Value: "0"},
+}
+
 // defaults yield to the URL's settings.
 var defaults = []wire.Setting{
 	{Name: "async_insert", Value: "0"},

@@ -3,6 +3,7 @@ package native
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"strconv"
 	"sync"
@@ -22,7 +23,7 @@ func (t *Table) insertSharded(ctx context.Context, whole *shape, token string) e
 		}
 	}
 	var owners [][]int
-	if d.direct != nil || isRandom(d.key) {
+	if d.direct != nil || d.keys != nil && isRandom(d.key) {
 		owners = d.assign(whole.blocks, token)
 	}
 	if owners == nil {
@@ -34,7 +35,7 @@ func (t *Table) insertSharded(ctx context.Context, whole *shape, token string) e
 		running.Go(func() { errs[i] = t.insertShard(ctx, whole, owners, i, token) })
 	}
 	running.Wait()
-	return joinShardErrors(errs)
+	return joinShardErrors(slices.DeleteFunc(errs, func(err error) bool { return errors.Is(err, errNoRows) }))
 }
 
 // assign returns the shard of each row of each block, or nil if only the server can tell.
@@ -60,6 +61,8 @@ func (d *distribution) assign(blocks []*batch.Block, token string) (owners [][]i
 	return owners
 }
 
+var errNoRows = errors.New("no rows for this shard")
+
 func (t *Table) insertShard(ctx context.Context, whole *shape, owners [][]int, number int, token string) error {
 	var blocks []*batch.Block
 	var keep []bool
@@ -76,10 +79,14 @@ func (t *Table) insertShard(ctx context.Context, whole *shape, owners [][]int, n
 	}
 	// The batch decides the form of the statement, as it does through the Distributed table.
 	part := whole.withBlocks(blocks)
-	switch d := t.distribution; {
-	case part.rows == 0:
-		return nil
-	case d.direct != nil:
+	if part.rows == 0 {
+		return errNoRows
+	}
+	d := t.distribution
+	if isRandom(d.key) {
+		token += "-shard" + strconv.Itoa(number+1) // the table's own views get each shard's rows in turn
+	}
+	if d.direct != nil {
 		return tryEach(ctx, d.direct[number], func(h *host) error { return h.insert(ctx, d.local, part, token) })
 	}
 	return t.onHostsFor(ctx, token, func(h *host) error {

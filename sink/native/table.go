@@ -2,6 +2,7 @@ package native
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"sync"
 
@@ -22,8 +23,10 @@ type Table struct {
 	// distribution is nil unless the table's engine is Distributed.
 	distribution *distribution
 
-	engine  string
-	learned *learned
+	// tokenless, if set, says why a token could lose rows here. Inserts then drop no repeats.
+	tokenless string
+	engine    string
+	learned   *learned
 }
 
 // learned is what a table finds out about its hosts as it goes.
@@ -85,11 +88,32 @@ func (db *DB) tableAt(ctx context.Context, h *host, name tableName) (*Table, err
 		t.addColumn(c)
 	}
 	t.addNests()
-	definitions, err := site{host: h}.define(ctx, name)
-	if t.engine = definitions[0].engine; err == nil && t.engine == "Distributed" {
-		t.distribution, err = t.distribute(ctx, h, definitions[0])
+	return t, t.follow(ctx, h)
+}
+
+// follow finds out what lies behind the table, as far as that bears on how to insert.
+func (t *Table) follow(ctx context.Context, h *host) error {
+	definitions, err := site{host: h}.define(ctx, t.name)
+	d := definitions[0]
+	target, distributed := d.distributed()
+	if t.engine = d.engine; distributed {
+		t.distribution = &distribution{spread: target}
 	}
-	return t, err
+	if err != nil || !distributed && d.views == nil || !t.db.since(22, 2) {
+		return err
+	}
+	// This fails while a shard is down, so a shard that is silent after it is out of our reach.
+	reached, err := site{host: h}.reach(ctx, t.name)
+	if err == nil {
+		t.tokenless, err = whereShardsMeet(ctx, reached)
+	}
+	if err == nil && distributed && t.tokenless == "" {
+		err = t.distribute(ctx, h, reached)
+	}
+	if sink.CauseOf(err) == sink.Denied {
+		t.tokenless, err = fmt.Sprintf("the shards behind %s cannot be checked: %v", t.name, err), nil
+	}
+	return err
 }
 
 func (t *Table) addColumn(c column) {

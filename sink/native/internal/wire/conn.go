@@ -28,8 +28,6 @@ type Options struct {
 type Conn struct {
 	// Revision is the one that both sides follow.
 	Revision int
-	// Zone names the server's time zone.
-	Zone string
 
 	options Options
 	socket  socket

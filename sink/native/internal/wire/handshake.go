@@ -104,7 +104,7 @@ func (c *Conn) readHello() (sends, receives string) {
 	if c.Revision >= revisionReplicaVersion {
 		r.uvarint()
 	}
-	c.Zone = r.string()
+	r.string()  // time zone, which a session may override
 	r.string()  // display name
 	r.uvarint() // patch
 	if c.Revision >= revisionChunks {
