@@ -1,9 +1,6 @@
 package batch
 
-import (
-	"slices"
-	"sync"
-)
+import "sync"
 
 // A Field is one column of a table.
 type Field struct {
@@ -134,7 +131,7 @@ const (
 type Absences struct {
 	// Count is the number of such rows.
 	Count int
-	marks []Absence // ends at the last absent row
+	marks []Absence // may end before the last row
 }
 
 // At returns a row's absence.
@@ -145,11 +142,15 @@ func (a *Absences) At(row int) Absence {
 	return a.marks[row]
 }
 
+// Cover makes room for marks on so many rows, which is cheaper than a row at a time.
+func (a *Absences) Cover(rows int) {
+	a.marks = append(a.marks, make([]Absence, max(rows-len(a.marks), 0))...)
+}
+
 // Set marks a row that had a value as absent.
 func (a *Absences) Set(row int, why Absence) {
-	if known := len(a.marks); row >= known {
-		a.marks = slices.Grow(a.marks, row+1-known)[:row+1]
-		clear(a.marks[known:])
+	if row >= len(a.marks) {
+		a.Cover(row + 1)
 	}
 	a.marks[row] = why
 	a.Count++

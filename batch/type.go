@@ -8,6 +8,7 @@ package batch
 
 import (
 	"encoding/binary"
+	"slices"
 	"time"
 )
 
@@ -127,12 +128,14 @@ func (t *Type) Base() *Type {
 	return t
 }
 
-// PutZero stores the default value of a fixed-width type in dst, which is one value long.
+// PutZero stores the default value of a fixed-width type in each value of dst.
 func (t *Type) PutZero(dst []byte) {
 	clear(dst)
 	if t.Kind == Enum {
 		var number [4]byte
 		binary.LittleEndian.PutUint32(number[:], uint32(t.Labels[0].Number))
-		copy(dst, number[:])
+		for value := range slices.Chunk(dst, t.Width) {
+			copy(value, number[:])
+		}
 	}
 }

@@ -3,6 +3,8 @@ package main
 import (
 	"bytes"
 	"os"
+	"path"
+	"strings"
 	"testing"
 
 	"millrace/bench/workload"
@@ -15,22 +17,22 @@ import (
 
 // BenchmarkDecode cuts and converts each workload on one core, a chunk at a time.
 func BenchmarkDecode(b *testing.B) {
-	for _, tc := range []struct {
-		table, extension string
-		format           convert.Format
-	}{
-		{"trips", "csv", convert.CSV}, {"lineitem", "csv", convert.CSV}, {"events", "jsonl", convert.JSON},
-	} {
-		b.Run(tc.table, func(b *testing.B) {
-			w := workload.Workload{Table: tc.table, Rows: 100_000}
-			path, err := w.File(b.TempDir(), tc.extension)
+	for _, c := range cases {
+		_, extension, _ := strings.Cut(c.name, ".")
+		format := map[string]convert.Format{"csv": convert.CSV, "tsv": convert.TSV, "jsonl": convert.JSON}[extension]
+		if format == 0 || !strings.HasSuffix(c.name, "/"+c.workload.Table+"."+extension) || strings.HasPrefix(c.name, "postgres") {
+			continue
+		}
+		b.Run(path.Base(c.name), func(b *testing.B) {
+			w := workload.Workload{Table: c.workload.Table, Rows: c.workload.Rows / 40}
+			file, err := w.File(b.TempDir(), extension)
 			testserver.Check(b, err)
-			data, err := os.ReadFile(path)
+			data, err := os.ReadFile(file)
 			testserver.Check(b, err)
-			if tc.format == convert.CSV {
+			if format != convert.JSON {
 				_, data, _ = bytes.Cut(data, []byte("\n"))
 			}
-			plan := planFor(b, w, tc.format)
+			plan := planFor(b, w, format)
 			decoder, chunk := plan.NewDecoder(), make([]byte, 256<<10)
 			b.SetBytes(int64(len(data)))
 			b.ReportAllocs()

@@ -85,8 +85,16 @@ var (
 // spell returns the text of one of those values, for a message.
 func (b *Builder) Settle(column, firstRow int, notes []kernel.Note, spell func(i int) []byte) {
 	block, field := b.Result.Block, &b.Schema.Fields[column]
+	absences, optional := &block.Absences[column], !field.Required && len(block.Deletes) == 0
+	if len(notes) > 0 {
+		absences.Cover(block.Columns[column].Len)
+	}
 	for _, note := range notes {
 		row := firstRow + int(note.Index)
+		if note.Kind == kernel.IsAbsent && optional {
+			absences.Set(row, batch.Omitted)
+			continue
+		}
 		unused := isMarked(block.Deletes, row) && !field.Key
 		switch {
 		case b.Options.Values.Exact && (note.Kind == kernel.Rounded || note.Kind == kernel.Cut):

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"math/bits"
 	"slices"
-	"unicode/utf8"
 
 	"millrace/batch"
 	"millrace/convert/internal/kernel"
@@ -115,7 +114,7 @@ func (d *delimited) regularRows(data []byte, start int, firstLine uint32) (end i
 	}
 	rows := d.rowEnds
 	end = int(d.starts[rows*width])
-	if !utf8.Valid(data[start:end]) {
+	if !scan.ValidUTF8(data[start:end]) {
 		return start, 0
 	}
 	block := d.Result.Block
@@ -148,7 +147,7 @@ func (d *delimited) regularRows(data []byte, start int, firstLine uint32) (end i
 	}
 	block.Origins = block.Origins[:known+rows]
 	d.setCells(data, origins)
-	d.rows = rows
+	d.rows, d.written = rows, max(d.written, rows)
 	d.flush()
 	return end, lines
 }

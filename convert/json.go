@@ -27,40 +27,41 @@ type jsonFormat struct {
 type jsonObject struct {
 	field *Field
 	keys  map[string]*jsonKey // by their spelling in the input
-	first jsonGuess
+	// recent is a faster way to most keys, by a hash of their ends.
+	recent [1024]*jsonKey
+	first  *jsonKey
 }
 
 // maxKnownKeys bounds the memory spent on input whose keys never repeat.
 const maxKnownKeys = 1 << 14
 
 type jsonKey struct {
-	next  jsonGuess
-	field *Field // nil if no column takes the value
-	inner *jsonObject
-	// quoted is the key's spelling.
-	quoted  []byte
+	// text is the key in its quotes, and a colon. words has its first 16 bytes under masks.
+	words, masks [2]uint64
+	text         []byte
+	// next is the key that last followed this one.
+	next    *jsonKey
+	field   *Field // nil if no column takes the value
+	inner   *jsonObject
 	isExtra bool
 	// refusal is why a record with this key is rejected, if it is.
 	refusal *Reject
 }
 
-// A jsonGuess is the text expected up to the next value, such as `,"name":`.
-type jsonGuess struct {
-	words, masks [2]uint64 // the first 16 bytes
-	text         []byte
-	key          *jsonKey
+// unknownKey matches no text.
+var unknownKey = &jsonKey{words: [2]uint64{1}}
+
+// starts reports whether data, which has 16 bytes or more, starts with the key's first 16.
+func (k *jsonKey) starts(data []byte) bool {
+	return (binary.LittleEndian.Uint64(data)&k.masks[0]^k.words[0])|(binary.LittleEndian.Uint64(data[8:])&k.masks[1]^k.words[1]) == 0
 }
 
-func (g *jsonGuess) learn(text []byte, key *jsonKey) {
-	g.text, g.key = append(g.text[:0], text...), key
-	var start [16]byte
-	size := copy(start[:], text)
-	g.words = [2]uint64{binary.LittleEndian.Uint64(start[:]), binary.LittleEndian.Uint64(start[8:])}
-	g.masks = [2]uint64{1<<(8*size) - 1, 1<<(8*max(size-8, 0)) - 1}
+func newObject(field *Field) *jsonObject {
+	return &jsonObject{field: field, keys: map[string]*jsonKey{}, first: unknownKey}
 }
 
 func newJSON(t *tile) *jsonFormat {
-	return &jsonFormat{tile: t, root: &jsonObject{field: t.Root}}
+	return &jsonFormat{tile: t, root: newObject(t.Root)}
 }
 
 func (j *jsonFormat) file(data []byte) int {
@@ -128,19 +129,19 @@ func (j *jsonFormat) record(data []byte, start int, record uint32, isMessage boo
 
 // object reads the object at data[at:], setting the cells of its fields.
 func (j *jsonFormat) object(o *jsonObject, data []byte, at, depth int) (int, bool) {
-	at++
+	if at = scan.SkipSpace(data, at+1); scan.At(data, at) == '}' {
+		return at + 1, true
+	}
 	for guess := &o.first; ; {
-		key := guess.key
-		if size := len(guess.text); key != nil && at+16 <= len(data) &&
-			(binary.LittleEndian.Uint64(data[at:])&guess.masks[0]^guess.words[0])|
-				(binary.LittleEndian.Uint64(data[at+8:])&guess.masks[1]^guess.words[1]) == 0 &&
-			(size <= 16 || bytes.HasPrefix(data[at:], guess.text)) {
+		key := *guess
+		// The test may look past the end of a message, into the rest of its chunk.
+		if size := len(key.text); at+16 <= len(j.data) && at+size <= len(data) && key.starts(j.data[at:]) &&
+			(size <= 16 || bytes.HasPrefix(data[at:], key.text)) {
 			at += size
+		} else if key, at = j.findKey(o, data, at); key != nil {
+			*guess = key
 		} else {
-			var ok bool
-			if key, at, ok = j.nextKey(o, guess, data, at); key == nil {
-				return at, ok
-			}
+			return at, false
 		}
 		if scan.At(data, at) <= ' ' {
 			at = scan.SkipSpace(data, at)
@@ -159,6 +160,8 @@ func (j *jsonFormat) object(o *jsonObject, data []byte, at, depth int) (int, boo
 			}
 		case first == '{' && key.inner != nil:
 			end, ok = j.object(key.inner, data, at, depth+1)
+		case first-'0' < 10:
+			end, ok = scan.SkipNumber(data, at)
 		default:
 			if end, ok = j.index.SkipValue(data, at, depth); first == 'n' {
 				flags = kernel.Null
@@ -176,48 +179,62 @@ func (j *jsonFormat) object(o *jsonObject, data []byte, at, depth int) (int, boo
 		} else {
 			j.fault = &Reject{Reason: kernel.Field, Problem: fmt.Sprintf("the record has two fields for %q", key.field.Name), Fix: "remove or rename one"}
 		}
-		at, guess = end, &key.next
+		if scan.At(data, end) <= ' ' {
+			end = scan.SkipSpace(data, end)
+		}
+		if after := scan.At(data, end); after == '}' {
+			return end + 1, true
+		} else if after != ',' {
+			return end, false
+		}
+		if at, guess = end+1, &key.next; scan.At(data, at) <= ' ' {
+			at = scan.SkipSpace(data, at)
+		}
 	}
 }
 
-// nextKey reads up to the next value and corrects the guess. It returns no key
-// at the end of the object or at a fault.
-func (j *jsonFormat) nextKey(o *jsonObject, guess *jsonGuess, data []byte, from int) (key *jsonKey, at int, ok bool) {
-	if guess.key != nil && len(data)-from < 16 && bytes.HasPrefix(data[from:], guess.text) {
-		return guess.key, from + len(guess.text), true
-	}
-	if at = scan.SkipSpace(data, from); scan.At(data, at) == '}' {
-		return nil, at + 1, true
-	}
-	if guess != &o.first {
-		if scan.At(data, at) != ',' {
-			return nil, at, false
-		}
-		at = scan.SkipSpace(data, at+1)
-	}
+// findKey reads a key that was not guessed, up to its value. It returns none at a fault.
+func (j *jsonFormat) findKey(o *jsonObject, data []byte, at int) (*jsonKey, int) {
 	keyEnd, end, ok := j.index.SkipKey(data, at)
 	if !ok {
-		return nil, end, false
+		return nil, end
 	}
-	if key = o.keys[string(data[at:keyEnd])]; key == nil {
-		key = j.newKey(o, data[at:keyEnd])
+	quoted := data[at:keyEnd]
+	hash := uint64(len(quoted))
+	if len(quoted) >= 8 {
+		hash += binary.LittleEndian.Uint64(quoted)<<8 ^ binary.LittleEndian.Uint64(quoted[len(quoted)-8:])
+	} else {
+		for _, c := range quoted {
+			hash = hash<<8 | uint64(c)
+		}
 	}
-	guess.learn(data[from:end], key)
-	return key, end, true
+	recent := &o.recent[(hash^hash>>29)*0x9e3779b97f4a7c15>>54]
+	if key := *recent; key == nil || !bytes.Equal(key.quoted(), quoted) {
+		if *recent = o.keys[string(quoted)]; *recent == nil {
+			*recent = j.newKey(o, quoted)
+		}
+	}
+	return *recent, end
 }
 
+func (k *jsonKey) quoted() []byte { return k.text[:len(k.text)-1] }
+
 func (j *jsonFormat) newKey(o *jsonObject, quoted []byte) *jsonKey {
-	if len(o.keys) >= maxKnownKeys || o.keys == nil {
-		o.keys, o.first.key = map[string]*jsonKey{}, nil
+	if len(o.keys) >= maxKnownKeys {
+		*o = *newObject(o.field)
 	}
 	j.name, _ = kernel.AppendJSONText(j.name[:0], quoted[1:len(quoted)-1])
 	name := string(j.name)
-	key := &jsonKey{field: o.field.Find(name), quoted: bytes.Clone(quoted)}
+	key := &jsonKey{field: o.field.Find(name), text: append(bytes.Clone(quoted), ':'), next: unknownKey}
+	var start [16]byte
+	size := copy(start[:], key.text)
+	key.words = [2]uint64{binary.LittleEndian.Uint64(start[:]), binary.LittleEndian.Uint64(start[8:])}
+	key.masks = [2]uint64{1<<(8*size) - 1, 1<<(8*max(size-8, 0)) - 1}
 	switch {
 	case !utf8.Valid(quoted):
 		key.field, key.isExtra, key.refusal = nil, true, &Reject{Reason: kernel.Encoding, Problem: fmt.Sprintf("the key %.64q is not valid UTF-8", name), Fix: encodingFix}
 	case key.field != nil && len(key.field.Fields) > 0:
-		key.inner = &jsonObject{field: key.field}
+		key.inner = newObject(key.field)
 	case key.field == nil && o == j.root && j.IsExtra(name):
 		key.isExtra = true
 		if j.Options.IgnoreExtra {
@@ -236,6 +253,6 @@ func (j *jsonFormat) leaveOut(o *jsonObject, key *jsonKey, value []byte) {
 		j.fault = cmp.Or(j.fault, key.refusal)
 	}
 	if o == j.root && len(j.restColumns) > 0 {
-		j.addRest(key.quoted, value)
+		j.addRest(key.quoted(), value)
 	}
 }

@@ -150,9 +150,17 @@ func (d *Decoder) deleteKey(data []byte, message *sources.Message, record uint32
 		d.format.message(data[:key.End], int(key.Start), record)
 		return
 	}
+	origin := batch.Origin{Record: record, Start: key.Start, End: key.End}
 	t.clearRow()
 	if len(keyFields) == 1 {
 		*t.cell(keyFields[0]) = spanCell(key, message.NullKey)
+		// Kernels take brackets in JSON to have been checked.
+		if t.dialect == kernel.JSON && scan.At(key.Of(data), 0) == '[' {
+			if end, ok := t.index.SkipValue(data[:key.End], int(key.Start), 0); !ok || end != int(key.End) {
+				t.Reject(origin, syntaxError(key.Of(data), end-int(key.Start)))
+				return
+			}
+		}
 	}
-	t.addRow(batch.Origin{Record: record, Start: key.Start, End: key.End})
+	t.addRow(origin)
 }

@@ -52,6 +52,36 @@ func TestWhatTheStandardLibraryWritesComesBack(t *testing.T) {
 	}
 }
 
+// Mostly blank columns, and nested JSON, have fast paths that a row on its own does not take.
+func TestARowIsTheSameAmongOthersAsAlone(t *testing.T) {
+	random := rand.New(rand.NewPCG(10, 10))
+	point := &batch.Type{Kind: batch.Tuple, Elems: []*batch.Type{nullable(integer), text}, Names: []string{"x", "y"}}
+	schema := table(nullable(money), integer, of(batch.Map, text, of(batch.Array, point)))
+	schema.Fields[1].HasDefault = true
+	numbers := []string{"null", "null", "null", "12", "-7", "2.678", "true"}
+	points := []string{`{"x":1,"y":"a"}`, `{ "x" : null , "y" : "]\n" }`, `{"y":"é"}`, `[2, "b"]`, `[2]`, `{"x":1.5,"y":[1]}`}
+	var lines, rows, wantJSON, wantCSV []string
+	jsonPlan, csvPlan := compile(t, schema, jsonLines), compile(t, schema, csvFile)
+	for range 3000 {
+		a, b := numbers[random.IntN(len(numbers))], numbers[random.IntN(len(numbers))]
+		c := fmt.Sprintf(`{"k":[%s,%s], "l":[]}`, points[random.IntN(4)], points[random.IntN(len(points))])
+		line := strings.Replace(fmt.Sprintf(`{"a":%s,"b":%s,"c":%s}`, a, b, c), `"b":null,`, "", random.IntN(2))
+		row := strings.ReplaceAll(a+","+b, "null", "") + `,"` + strings.ReplaceAll(c, `"`, `""`) + `"`
+		lines, rows = append(lines, line), append(rows, row)
+		wantJSON = append(wantJSON, outcomes(jsonPlan.NewDecoder().Decode([]byte(line)), len(lines))...)
+		wantCSV = append(wantCSV, outcomes(csvPlan.NewDecoder().Decode([]byte(row)), len(rows))...)
+	}
+	if load(jsonPlan, strings.Join(lines, "\n"), 1<<30) != strings.Join(wantJSON, "; ") {
+		t.Error("JSON rows differ among others")
+	}
+	if load(csvPlan, strings.Join(rows, "\n"), 1<<30) != strings.Join(wantCSV, "; ") {
+		t.Error("CSV rows differ among others")
+	}
+	if strings.ReplaceAll(strings.Join(wantJSON, "\n"), "omitted", "default") != strings.Join(wantCSV, "\n") {
+		t.Error("nested JSON is read otherwise inside a CSV field")
+	}
+}
+
 // sameWhereverCut also holds the vector path to the careful one, which a final
 // line with no line end, and any irregular neighbour, force a row to take.
 func sameWhereverCut(t *testing.T, options convert.Options, file string, size int) {

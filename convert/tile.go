@@ -32,6 +32,8 @@ type tile struct {
 	cells  [][]kernel.Cell
 	// rows and bytes count what the tile holds, and room the rows that it can hold.
 	rows, bytes, room int
+	// written is the row from which all cells are absent.
+	written int
 	// deleting marks the rows added as deletes.
 	deleting bool
 
@@ -84,12 +86,15 @@ func (t *tile) cell(field *Field) *kernel.Cell { return &t.cells[field.number][t
 // clearRow makes every field of the next row absent.
 func (t *tile) clearRow() {
 	t.makeRoom(t.rows + 1)
-	for _, cells := range t.cells {
-		if t.rows < len(cells) {
-			cells[t.rows] = absent
+	if t.rows < t.written {
+		for _, field := range t.fields {
+			cells := t.cells[field.number][t.rows:t.written]
+			for i := range cells {
+				cells[i] = absent
+			}
 		}
 	}
-	t.rest = t.rest[:t.restStart]
+	t.written, t.rest = t.rows+1, t.rest[:t.restStart]
 }
 
 // addRest adds a leftover field to the next row. Both parts are JSON.
@@ -151,7 +156,7 @@ func checkRecord(record []byte) *Reject {
 	if len(record) > MaxRecord {
 		return &Reject{Reason: kernel.Limit, Problem: fmt.Sprintf("the record is larger than %d MiB", MaxRecord>>20), Fix: "split it, or look for a quote that is never closed"}
 	}
-	if utf8.Valid(record) {
+	if scan.ValidUTF8(record) {
 		return nil
 	}
 	at := 0

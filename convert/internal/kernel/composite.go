@@ -21,6 +21,7 @@ type composite struct {
 	// texts has each cell's place in the input of the parts.
 	texts  []Cell
 	copied []byte
+	found  []Cell // the parts of one cell
 }
 
 func newComposite(t *batch.Type, spellings *Spellings) composite {
@@ -135,38 +136,17 @@ func (k *list) malformed() *Problem {
 	return invalid("an array such as [1, 2] or {1,2}, with as many dimensions as the column")
 }
 
-// sprint splits the usual JSON: no spaces, and only plain strings or numbers.
-func (k *list) sprint(in Input, text Cell) bool {
-	at, end := int(text.Start), int(text.Start+text.Size)-1
-	// After each value comes a comma, and after each key a colon.
-	opener, after, flip := byte('['), byte(','), 0
-	if len(k.cells) == 2 {
-		opener, after, flip = '{', ':', 1
+// sprint splits JSON that the decoder has checked.
+func (k *list) sprint(in Input, text Cell) (ok bool) {
+	if len(k.cells) == 1 {
+		k.cells[0], ok = appendJSONParts(k.cells[0], in, text, '[')
+		return ok
 	}
-	data := in.Data
-	if in.Index == nil || data[at] != opener || data[end] != opener+2 {
-		return false
+	k.found, ok = appendJSONParts(k.found[:0], in, text, '{')
+	for i := 1; i < len(k.found); i += 2 {
+		k.cells[0], k.cells[1] = append(k.cells[0], k.found[i-1]), append(k.cells[1], k.found[i])
 	}
-	known, part := len(k.cells[0]), 0
-	for ok := at+1 < end; ok; part, after = part^flip, after^byte(flip*(':'^',')) {
-		start, quoted := at+1, data[at+1] == '"'
-		if quoted {
-			at = in.Index.Stop(start+1) + 1
-			ok = at <= end && data[at-1] == '"'
-		} else {
-			for at = start; data[at]-'-' <= '9'-'-'; {
-				at++
-			}
-			ok = at > start
-		}
-		k.cells[part] = append(k.cells[part], Unquote(uint32(start), uint32(at), quoted))
-		if ok && at == end && after == ',' {
-			return true
-		}
-		ok = ok && data[at] == after
-	}
-	k.dropFrom(known)
-	return text.Size == 2
+	return ok
 }
 
 func (k *list) dropFrom(element int) {
@@ -211,7 +191,7 @@ func (k *tuple) Run(in Input, cells []Cell, column *batch.Column, notes []Note) 
 	in, notes = k.open(in, cells, notes)
 	for row, text := range k.texts {
 		k.setAbsent(row)
-		if text.Size == Null {
+		if text.Size == Null || k.sprint(in, text, row) {
 			continue
 		}
 		if problem := k.split(in, text, row); problem != nil {
@@ -221,6 +201,27 @@ func (k *tuple) Run(in Input, cells []Cell, column *batch.Column, notes []Note) 
 	}
 	column.Len += len(cells)
 	return k.runParts(in, column, notes, func(row int32) int32 { return row })
+}
+
+// sprint splits checked JSON that has every member in order.
+func (k *tuple) sprint(in Input, text Cell, row int) (ok bool) {
+	opener, step := in.Data[text.Start], 1
+	if opener == '{' {
+		step = 2
+	}
+	k.found, ok = appendJSONParts(k.found[:0], in, text, opener)
+	if !ok || len(k.found) != step*len(k.cells) || step == 2 && k.typ.Names == nil {
+		return false
+	}
+	for i := 0; step == 2 && i < len(k.cells); i++ {
+		if name := k.found[2*i]; name.Size&Escaped != 0 || string(name.Raw(in.Data)) != k.typ.Names[i] {
+			return false
+		}
+	}
+	for i := range k.cells {
+		k.cells[i][row] = k.found[step*i+step-1]
+	}
+	return true
 }
 
 func (k *tuple) setAbsent(row int) {

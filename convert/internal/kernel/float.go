@@ -73,13 +73,13 @@ func (k *float) sprint(in Input, cells []Cell, dst memory) int {
 	for width >= 4 && done < len(cells) {
 		got := k.run.read(in.Data, cells[done:], point)
 		for _, p := range k.run[:got] {
-			// Up to 2^53 both operands are exact, so the quotient is rounded once.
+			// Up to 2^53 and 10^22 both operands are exact, so the quotient is rounded once.
 			word := math.Float64bits(float64(int64(p.digits)) / floatPowersOfTen[p.places&31])
 			if p.digits >= 1e15 && exact {
 				return done
 			}
-			if p.digits > 1<<53 {
-				word = longQuotient(p.digits, powersOfTen[p.places&31])
+			if p.digits > 1<<53 || p.places > 22 && p.digits != 0 {
+				word = longQuotient(p.digits, powersOfFive[p.places&31]) - uint64(p.places)<<52
 			}
 			word |= uint64(p.sign) << 63
 			if width == 4 {
@@ -98,6 +98,14 @@ func (k *float) sprint(in Input, cells []Cell, dst memory) int {
 	}
 	return done
 }
+
+var powersOfFive = func() (powers [32]uint64) {
+	powers[0] = 1
+	for i := 1; i <= 27; i++ {
+		powers[i] = 5 * powers[i-1]
+	}
+	return powers
+}()
 
 var floatPowersOfTen = func() (powers [32]float64) {
 	for i := range powers {

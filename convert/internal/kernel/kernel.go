@@ -65,7 +65,7 @@ type Input struct {
 // A Kernel fills columns of one type.
 type Kernel interface {
 	// Run appends a value to column for each cell, and to notes what it has to
-	// say about them.
+	// say about them, in any order.
 	Run(in Input, cells []Cell, column *batch.Column, notes []Note) []Note
 }
 

@@ -61,8 +61,11 @@ func digits(random *rand.Rand, n int) string {
 
 func randomNumber(random *rand.Rand) string {
 	text := []string{"", "-"}[random.IntN(2)] + digits(random, 1+random.IntN(1+random.IntN(22)))
+	if random.IntN(8) == 0 {
+		text = "0"
+	}
 	if random.IntN(2) == 0 {
-		text += "." + digits(random, random.IntN(1+random.IntN(20)))
+		text += "." + "0000000000"[:random.IntN(2)*random.IntN(11)] + digits(random, random.IntN(1+random.IntN(20)))
 	}
 	return text
 }

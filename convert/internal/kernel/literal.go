@@ -139,3 +139,39 @@ func (l *literal) skipNested() {
 	}
 	l.broken = true
 }
+
+// appendJSONParts is the fast way through an array, or an object's keys and
+// values in turn, that was checked while in.Index was made. If it cannot tell
+// the parts it appends none.
+func appendJSONParts(dst []Cell, in Input, text Cell, opener byte) (_ []Cell, ok bool) {
+	if in.Index == nil || in.Data[text.Start] != opener {
+		return dst, false
+	}
+	known, data := len(dst), in.Data[:text.Start+text.Size]
+	for at := scan.SkipSpace(data, int(text.Start)+1); at < len(data)-1; {
+		var end int
+		var flags uint32
+		switch first := data[at]; {
+		case first == '"':
+			if end = in.Index.Stop(at+1) + 1; scan.At(data, end-1) != '"' {
+				end, _, _ = in.Index.SkipString(data, at)
+				flags = Escaped
+			}
+		case first|0x20 == '{':
+			end = in.Index.InnerEnd(at)
+		default:
+			end = scan.SkipDigits(data, at)
+			for end < len(data)-1 && data[end] > ' ' && data[end] != ',' {
+				end++
+			}
+			flags = oneIf(first == 'n') * Null
+		}
+		if end <= at || end >= len(data) {
+			return dst[:known], false
+		}
+		cell := Unquote(uint32(at), uint32(end), data[at] == '"')
+		cell.Size |= flags
+		dst, at = append(dst, cell), scan.SkipSpace(data, scan.SkipSpace(data, end)+1)
+	}
+	return dst, true
+}

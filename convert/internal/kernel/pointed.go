@@ -12,8 +12,8 @@ type pointed struct {
 // A pointedRun is a stretch of such numbers, short enough to stay in the nearest cache.
 type pointedRun [128]pointed
 
-// read takes cells that have a sign, up to 19 digits and a point, the first and
-// last being optional. It stops at any other, and returns how many it took.
+// read takes cells that have a sign, up to 19 digits after any zeros and a point, the
+// first and last being optional. It stops at any other, and returns how many it took.
 func (run *pointedRun) read(data []byte, cells []Cell, point byte) int {
 	cells = cells[:min(len(cells), len(run))]
 	done := readShortPointed(run, data, cells, point)
@@ -28,7 +28,7 @@ func readPointed(run []pointed, data []byte, cells []Cell, point byte) int {
 		}
 		sign := oneIf(src.byteAt(c.Start) == '-')
 		at, size := c.Start+sign, c.plainSize()-sign
-		if size-1 >= 20 {
+		if size-1 >= 28 {
 			return i
 		}
 		head := (size-1)%8 + 1
@@ -38,9 +38,10 @@ func readPointed(run []pointed, data []byte, cells []Cell, point byte) int {
 			word, dot, ok = dropPoint(src.digitsAt(at+head, 8), point)
 			places += 8*dots + placesAfter(dot)
 			dots += oneIf(dot != 0)
+			ok = ok && digits < powersOfTen[11+oneIf(dot != 0)&1] // at most 19 digits, leading zeros aside
 			digits = digits*powersOfTen[8-oneIf(dot != 0)&1] + eightDigits(word)
 		}
-		if !ok || dots > 1 || size-dots-1 >= 19 {
+		if !ok || dots > 1 || size == dots {
 			return i
 		}
 		run[i] = pointed{digits, places, sign}

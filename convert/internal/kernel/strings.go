@@ -44,7 +44,7 @@ func (k *stringKernel) Run(in Input, cells []Cell, column *batch.Column, notes [
 		column.Ends = slices.Grow(column.Ends, len(cells))
 	}
 	for i := 0; i < len(cells); i++ {
-		if verbatim {
+		if verbatim && cells[i].Size&(Null|Absent) == 0 {
 			if i += k.sprint(in, cells[i:], column, total/len(cells)); i == len(cells) {
 				break
 			}
@@ -160,7 +160,7 @@ func (k *stringKernel) json(in Input, c Cell) ([]byte, Note) {
 		return c.Raw(in.Data), Note{} // JSON's own null, which is a value
 	case note.Kind != None:
 		return nil, note
-	case !scan.ValidJSON(text) || !utf8.Valid(text):
+	case !scan.ValidJSON(text) || !scan.ValidUTF8(text):
 		return nil, refuse(invalid("valid JSON"))
 	case k.typ.ObjectsOnly && text[0] != '{':
 		return nil, refuse(invalid("a JSON object"))
@@ -188,7 +188,7 @@ func CheckText(column *batch.Column, firstRow, firstByte int, notes []Note) []No
 		return notes
 	}
 	all := column.Data[firstByte:]
-	suspect := t.StrictText && (t.Prefixed || bytes.IndexByte(all, 0) >= 0 || !utf8.Valid(all) || splitsCharacter(column, firstRow))
+	suspect := t.StrictText && (t.Prefixed || bytes.IndexByte(all, 0) >= 0 || !scan.ValidUTF8(all) || splitsCharacter(column, firstRow))
 	if !suspect && t.MaxChars == 0 {
 		return notes
 	}
@@ -198,7 +198,7 @@ func CheckText(column *batch.Column, firstRow, firstByte int, notes []Note) []No
 		switch {
 		case suspect && bytes.IndexByte(text, 0) >= 0:
 			notes = append(notes, Note{i, IsBad, hasNUL})
-		case suspect && !utf8.Valid(text):
+		case suspect && !scan.ValidUTF8(text):
 			notes = append(notes, Note{i, IsBad, notUTF8})
 		case t.MaxChars > 0 && len(text) > t.MaxChars && utf8.RuneCount(text) > t.MaxChars:
 			notes = append(notes, Note{i, IsBad, outOfRange(t, fmt.Sprint(t.MaxChars, " characters"))})

@@ -2,6 +2,7 @@ package scan
 
 import (
 	"encoding/binary"
+	"math"
 	"math/bits"
 )
 
@@ -14,6 +15,8 @@ import (
 // zero Index serves any text, more slowly.
 type Index struct {
 	stops []byte
+	// sizes has, at its place, the size of each array or object that was skipped inside another.
+	sizes []uint16
 	// NonASCII is set whenever a string that is skipped may have such a byte.
 	NonASCII bool
 }
@@ -83,7 +86,7 @@ func (x *Index) SkipValue(data []byte, i, depth int) (int, bool) {
 	case 'n':
 		return skipWord(data, i, "null")
 	}
-	return skipNumber(data, i)
+	return SkipNumber(data, i)
 }
 
 func skipWord(data []byte, i int, word string) (int, bool) {
@@ -111,6 +114,12 @@ func (x *Index) skipComposite(data []byte, i, depth int) (int, bool) {
 		}
 		if end := x.plainString(data, i); end > 0 {
 			i = end
+		} else if c := At(data, i); c|0x20 == '{' {
+			if i, ok = x.skipInner(data, i, depth+1); !ok {
+				return i, false
+			}
+		} else if end := plainInteger(data, i); end > 0 {
+			i = end
 		} else if i, ok = x.SkipValue(data, i, depth); !ok {
 			return i, false
 		}
@@ -121,6 +130,45 @@ func (x *Index) skipComposite(data []byte, i, depth int) (int, bool) {
 			return i, false
 		}
 	}
+}
+
+func (x *Index) skipInner(data []byte, start, depth int) (end int, ok bool) {
+	end, ok = x.skipComposite(data, start, depth)
+	if x.stops != nil {
+		if start >= len(x.sizes) {
+			x.sizes = grow(x.sizes, 8*len(x.stops)-len(x.sizes))
+		}
+		x.sizes[start] = uint16(min(end-start, math.MaxUint16))
+	}
+	return end, ok
+}
+
+// InnerEnd returns the end of the array or object at i, which must have been
+// skipped as part of another, or 0 if it is too long to be remembered.
+func (x *Index) InnerEnd(i int) int {
+	if i >= len(x.sizes) || x.sizes[i] == math.MaxUint16 {
+		return 0
+	}
+	return i + int(x.sizes[i])
+}
+
+// plainInteger returns the end of a positive integer of up to seven digits at
+// data[i] that a comma or a closing bracket follows, or 0.
+func plainInteger(data []byte, i int) int {
+	if i+8 > len(data) {
+		return 0
+	}
+	word := binary.LittleEndian.Uint64(data[i:])
+	shift := bits.TrailingZeros64(nonDigits(word)) &^ 7
+	if after := byte(word >> shift); shift == 0 || byte(word) == '0' || after != ',' && after|0x20 != '}' {
+		return 0
+	}
+	return i + shift/8
+}
+
+func nonDigits(word uint64) uint64 {
+	word ^= '0' * ones
+	return (word + 0x76*ones | word) & tops
 }
 
 // plainString returns the end of a string of plain ASCII at data[i], or 0 if
@@ -140,8 +188,10 @@ func (x *Index) SkipKey(data []byte, i int) (keyEnd, end int, ok bool) {
 	if At(data, i) != '"' {
 		return i, i, false
 	}
-	if keyEnd, _, ok = x.SkipString(data, i); !ok {
-		return keyEnd, keyEnd, false
+	if keyEnd = x.plainString(data, i); keyEnd == 0 {
+		if keyEnd, _, ok = x.SkipString(data, i); !ok {
+			return keyEnd, keyEnd, false
+		}
 	}
 	if i = SkipSpace(data, keyEnd); At(data, i) != ':' {
 		return keyEnd, i, false
@@ -149,23 +199,27 @@ func (x *Index) SkipKey(data []byte, i int) (keyEnd, end int, ok bool) {
 	return keyEnd, SkipSpace(data, i+1), true
 }
 
+// ShortEscapes maps the character after a backslash to the one that it stands for, or to 0.
+var ShortEscapes = [256]byte{'"': '"', '\\': '\\', '/': '/', 'b': '\b', 'f': '\f', 'n': '\n', 'r': '\r', 't': '\t'}
+
 // SkipString skips a string, and reports whether it has escapes.
 func (x *Index) SkipString(data []byte, i int) (end int, escaped, ok bool) {
-	if end = x.plainString(data, i); end > 0 {
-		return end, false, true
-	}
-	x.NonASCII = true
 	for i++; ; escaped = true {
-		i = StringStop(data, i)
+		if x.stops != nil {
+			i = min(x.Stop(i), len(data))
+		}
+		if x.stops == nil || At(data, i) >= 0x80 {
+			i, x.NonASCII = StringStop(data, i), true
+		}
 		if c := At(data, i); c == '"' {
 			return i + 1, escaped, true
 		} else if c != '\\' {
 			return i, escaped, false
 		}
-		switch i++; At(data, i) {
-		case '"', '\\', '/', 'b', 'f', 'n', 'r', 't':
+		switch i++; {
+		case ShortEscapes[At(data, i)] != 0:
 			i++
-		case 'u':
+		case At(data, i) == 'u':
 			for range 4 {
 				if i++; HexDigit(At(data, i)) < 0 {
 					return i, true, false
@@ -189,7 +243,8 @@ func HexDigit(c byte) int {
 	return -1
 }
 
-func skipNumber(data []byte, i int) (int, bool) {
+// SkipNumber skips a number.
+func SkipNumber(data []byte, i int) (int, bool) {
 	if At(data, i) == '-' {
 		i++
 	}
@@ -215,8 +270,7 @@ func skipNumber(data []byte, i int) (int, bool) {
 // SkipDigits returns the first place from i that is not a decimal digit.
 func SkipDigits(data []byte, i int) int {
 	for ; i+8 <= len(data); i += 8 {
-		word := binary.LittleEndian.Uint64(data[i:]) ^ '0'*ones
-		if others := (word + 0x76*ones | word) & tops; others != 0 {
+		if others := nonDigits(binary.LittleEndian.Uint64(data[i:])); others != 0 {
 			return i + bits.TrailingZeros64(others)/8
 		}
 	}

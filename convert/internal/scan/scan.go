@@ -7,6 +7,8 @@ import (
 	"encoding/binary"
 	"math/bits"
 	"slices"
+
+	"github.com/segmentio/asm/utf8"
 )
 
 // BlockSize is the number of bytes that one mask describes, lowest bit first.
@@ -41,7 +43,7 @@ func Positions(dst []uint32, masks []uint64, base uint32) []uint32 {
 	return dst[:start+positions(dst[start:], masks, base)]
 }
 
-func grow[T Masks | uint32 | byte](s []T, n int) []T {
+func grow[T Masks | uint32 | uint16 | byte](s []T, n int) []T {
 	return slices.Grow(s, n)[:len(s)+n]
 }
 
@@ -112,3 +114,6 @@ func StringStop(data []byte, i int) int {
 	}
 	return i
 }
+
+// ValidUTF8 reports whether data is valid UTF-8.
+func ValidUTF8(data []byte) bool { return utf8.Valid(data) }

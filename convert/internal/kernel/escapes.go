@@ -1,0 +1,147 @@
+package kernel
+
+import (
+	"encoding/binary"
+	"math/bits"
+	"slices"
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"millrace/convert/internal/scan"
+)
+
+// A shortEscapes table maps the second character of an escape to the one that it stands for, or to 0.
+type shortEscapes [256]byte
+
+var (
+	doubledQuote = shortEscapes{'"': '"'}
+	jsonEscapes  = shortEscapes(scan.ShortEscapes)
+	slashEscapes = shortEscapes{
+		'a': '\a', 'b': '\b', 'f': '\f', 'n': '\n', 'r': '\r', 't': '\t', 'v': '\v',
+		'\\': '\\', '\'': '\'', '"': '"', '\t': '\t', '\n': '\n', '\r': '\r', ',': ',', ';': ';', '|': '|',
+	}
+)
+
+// appendUnescaped appends text with its escapes undone, up to the first that
+// the table lacks. It returns the rest, from that escape on.
+func appendUnescaped(dst, text []byte, mark byte, table *shortEscapes) (_, rest []byte) {
+	to, from := len(dst), 0
+	dst = slices.Grow(dst, len(text))[:to+len(text)]
+	// Each step takes a word or ends at an escape, with no branch on which.
+	for from+10 <= len(text) {
+		word := binary.LittleEndian.Uint64(text[from:])
+		binary.LittleEndian.PutUint64(dst[to:], word)
+		word ^= uint64(mark) * ones
+		plain := bits.TrailingZeros64((word-ones)&^word&tops) / 8
+		c, escapes := table[text[from+plain+1]], 1-plain/8
+		if int(c)|(1-escapes) == 0 {
+			break
+		}
+		dst[to+plain] = c
+		to, from = to+plain+escapes, from+plain+2*escapes
+	}
+	for ; from < len(text); to, from = to+1, from+1 {
+		if dst[to] = text[from]; text[from] == mark {
+			if dst[to] = table[scan.At(text, from+1)]; dst[to] == 0 {
+				break
+			}
+			from++
+		}
+	}
+	return dst[:to], text[from:]
+}
+
+var strayBackslash = &Problem{Ambiguous, "has a backslash that looks like text, not an escape", "double it, or read the file with --escapes none"}
+
+// HasStrayBackslash reports whether text has a backslash that no writer of escapes
+// would leave single: one that starts no escape.
+func HasStrayBackslash(text []byte) bool {
+	_, stray := appendUnslashed(nil, text)
+	return stray
+}
+
+// appendUnslashed undoes the escapes of ClickHouse and of PostgreSQL's COPY. A
+// backslash that starts no escape in either is kept, and is stray unless it is that of a final "\.".
+func appendUnslashed(dst, text []byte) (_ []byte, stray bool) {
+	for {
+		if dst, text = appendUnescaped(dst, text, '\\', &slashEscapes); len(text) == 0 {
+			return dst, stray
+		}
+		c, size := scan.At(text, 1), 4
+		switch code, isHex := hexNumber(text[min(2, len(text)):], 2); {
+		case c == 'x' && isHex:
+			c = byte(code)
+		case c == '0': // never octal: ClickHouse writes NUL before digits so
+			c, size = 0, 2
+		case c-'1' < 3 && scan.At(text, 2)-'0' < 8 && scan.At(text, 3)-'0' < 8:
+			c = (c-'0')<<6 | (text[2]-'0')<<3 | (text[3] - '0')
+		default:
+			c, size, stray = '\\', 1, stray || string(text) != `\.`
+		}
+		dst, text = append(dst, c), text[size:]
+	}
+}
+
+var (
+	loneSurrogate = &Problem{Encoding, "has half of a surrogate pair", "write the whole character, or remove the escape"}
+	badEscape     = &Problem{Encoding, "has an escape that JSON lacks", "double the backslash"}
+)
+
+// AppendJSONText appends the text that the inside of a JSON string stands for.
+func AppendJSONText(dst, text []byte) ([]byte, *Problem) {
+	for {
+		if dst, text = appendUnescaped(dst, text, '\\', &jsonEscapes); len(text) == 0 {
+			return dst, nil
+		}
+		for r, ok := unicodeEscape(text); ok; r, ok = unicodeEscape(text) {
+			if text = text[6:]; utf16.IsSurrogate(r) {
+				low, _ := unicodeEscape(text)
+				if r = utf16.DecodeRune(r, low); r == utf8.RuneError {
+					return dst, loneSurrogate
+				}
+				text = text[6:]
+			}
+			dst = utf8.AppendRune(dst, r)
+		}
+		if scan.At(text, 0) == '\\' && jsonEscapes[scan.At(text, 1)] == 0 {
+			return dst, badEscape
+		}
+	}
+}
+
+func unicodeEscape(text []byte) (rune, bool) {
+	if scan.At(text, 0) != '\\' || scan.At(text, 1) != 'u' {
+		return 0, false
+	}
+	return hexNumber(text[2:], 4)
+}
+
+func hexNumber(text []byte, digits int) (rune, bool) {
+	var n rune
+	for i := range digits {
+		digit := scan.HexDigit(scan.At(text, i))
+		if digit < 0 {
+			return 0, false
+		}
+		n = n<<4 | rune(digit)
+	}
+	return n, true
+}
+
+// AppendJSONString appends text as a JSON string, byte for byte.
+func AppendJSONString(dst, text []byte) []byte {
+	const hex = "0123456789abcdef"
+	dst = append(dst, '"')
+	for {
+		at := scan.StringStop(text, 0)
+		if dst = append(dst, text[:at]...); at == len(text) {
+			return append(dst, '"')
+		}
+		if c := text[at]; c < ' ' {
+			dst = append(dst, '\\', 'u', '0', '0', hex[c>>4], hex[c&15])
+		} else {
+			dst = append(dst, '\\', c)
+		}
+		text = text[at+1:]
+	}
+}
