@@ -92,7 +92,7 @@ func (d *delimited) carefulRow(data []byte, start int, record uint32, inFile boo
 	var fault *Reject
 	d.found, count, end, fault = d.separators.record(data, start, d.found[:0], len(fields))
 	next := min(end+1, len(data))
-	text := bytes.TrimSuffix(data[start:end], []byte("\r"))
+	text := bytes.TrimRight(data[start:end], "\r")
 	origin := batch.Origin{Record: record, Start: uint32(start), End: uint32(start + len(text))}
 	if !d.blankIsRow && d.isEmptyRow(text) && (inFile || count == 1) {
 		if count > 1 {

@@ -131,7 +131,7 @@ func (d *delimited) regularRows(data []byte, start int, firstLine uint32) (end i
 		if data[last] != d.lineEnd {
 			return start, 0
 		}
-		if last > first && data[last-1] == '\r' {
+		for last > first && data[last-1] == '\r' {
 			last, d.hasReturn = last-1, true
 		}
 		if c := data[first]; (c <= ' ' || c == d.delimiter) && !d.blankIsRow && d.isEmptyRow(data[first:last]) {

@@ -65,7 +65,8 @@ func (s separators) bareField(data []byte, start int) (cell kernel.Cell, end int
 		}
 		textEnd = end + 1
 	}
-	if textEnd > start && data[textEnd-1] == '\r' && scan.At(data, end) != s.delimiter {
+	// Text mode on Windows doubles the carriage return of a writer that adds its own.
+	for textEnd > start && data[textEnd-1] == '\r' && scan.At(data, end) != s.delimiter {
 		textEnd--
 	}
 	return kernel.Cell{Start: uint32(start), Size: uint32(textEnd-start) | flags}, end

@@ -66,6 +66,7 @@ func (f *flags) register(command *cobra.Command) {
 	set.StringArrayVar(&o.Convert.Values.Nulls, "null", nil, "`TEXT` that means NULL, in place of NULL, NA and N/A (repeatable)")
 	set.StringVar(&f.timezone, "timezone", "", "the `ZONE` of times with no offset, such as Europe/Berlin")
 	set.StringVar(&f.dateOrder, "date-order", "", "the `ORDER` of 03/04/2026: dmy or mdy")
+	set.IntVar(&o.Convert.Values.FirstYear, "first-year", 0, "read two-digit years as the hundred from `YEAR` on, such as 1950")
 	set.StringVar(&f.epochUnit, "epoch-unit", "", "the `UNIT` of numbers in time columns: s, ms, us or ns")
 	set.StringVar(&f.decimalMark, "decimal-mark", "", "the `MARK` in numbers: point (1,234.5) or comma (1.234,5)")
 
@@ -141,6 +142,8 @@ func (f *flags) checkCombinations() error {
 		return errors.New("--upsert needs its rows in order, which --shard cannot keep")
 	case o.RejectsFile != "" && o.MaxErrors == 0:
 		return errors.New("--rejects keeps the bad rows that are allowed; add --max-errors N, or -1 for any number")
+	case o.Convert.Values.FirstYear != 0 && (o.Convert.Values.FirstYear < 1000 || o.Convert.Values.FirstYear > 9900):
+		return errors.New("--first-year must be a year of four digits, such as 1950")
 	case o.Tuning.Writers < 0 || o.Tuning.Writers > 64:
 		return errors.New("--writers must be from 1 to 64")
 	case o.Tuning.BatchRows < 0 || o.Tuning.ChunkBytes < 0 || o.Tuning.ChunkBytes > convert.MaxRecord:

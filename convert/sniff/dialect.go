@@ -18,6 +18,8 @@ type row struct {
 	fields []string // nil if it is malformed
 	// start and end are places in detector.rest.
 	start, end int
+	// spaced says that a blank row lies just above.
+	spaced bool
 }
 
 // A shape is the top of a file as one separator divides it.
@@ -54,14 +56,15 @@ func (d *detector) findDialect() error {
 	return d.findHeader(top)
 }
 
+// endsLinesInCR goes by the first line end that is outside quotes.
 func endsLinesInCR(text []byte) bool {
-	at := bytes.IndexAny(text, "\r\n")
-	if at < 0 || text[at] == '\n' || bytes.HasPrefix(bytes.TrimLeft(text[at:], "\r"), []byte("\n")) {
-		return false
+	quoted := false
+	for at, c := range text {
+		if quoted = quoted != (c == '"'); !quoted && (c == '\r' || c == '\n') {
+			return !bytes.HasPrefix(bytes.TrimLeft(text[at:], "\r"), []byte("\n"))
+		}
 	}
-	// Either may also stand inside quotes.
-	return bytes.Count(text, []byte("\r")) > 2*bytes.Count(text, []byte("\r\n")) && !bytes.HasSuffix(text, []byte("\n")) ||
-		bytes.Count(text, []byte("\r")) > 2*bytes.Count(text, []byte("\n"))
+	return false
 }
 
 // findDelimiter returns the shape under the separator that suits the file best.
@@ -121,7 +124,7 @@ func (d *detector) prefers(a, b shape) bool {
 	case a.width == 1:
 		return columns == 0 && b.width > 1 && len(b.rows[0].fields) == 1 && b.isDecimalColumn()
 	case b.width == 1:
-		return 2*a.regular > len(a.rows) && len(a.rows[0].fields) > 1 || columns > 1 || a.hasHeaderRow()
+		return 2*a.regular > len(a.rows) && len(a.rows[0].fields) > 1 || columns > 1 || a.isSurelyHeader(a.afterTitles())
 	case (a.width == columns) != (b.width == columns):
 		return a.width == columns
 	case a.regular != b.regular:
@@ -134,12 +137,6 @@ func (d *detector) prefers(a, b shape) bool {
 // isDecimalColumn reports whether the commas below the first row all lie in numbers.
 func (s shape) isDecimalColumn() bool {
 	return !slices.ContainsFunc(s.rows[1:], func(r row) bool { return !isValue(strings.Join(r.fields, string(s.delimiter))) })
-}
-
-// hasHeaderRow reports whether the first row of the usual width looks like names.
-func (s shape) hasHeaderRow() bool {
-	first := slices.IndexFunc(s.rows, func(r row) bool { return len(r.fields) == s.width })
-	return s.regular == len(s.rows)-first && s.regular > 1 && !slices.ContainsFunc(s.rows[first].fields, isValue)
 }
 
 // countValues returns the share, in hundredths, of the last row's fields that are not words.
@@ -161,7 +158,7 @@ func (d *detector) divide(options convert.Options) shape {
 	widths := map[int]int{}
 	for at := 0; at < len(text) && len(s.rows) < topRows; {
 		fields, size, _ := convert.Fields(text[at:], options)
-		r := row{fields, at, at + size}
+		r := row{fields, at, at + size, len(s.rows) > 0 && s.rows[len(s.rows)-1].end < at}
 		if at += size; at == len(text) && !d.file.Whole {
 			break
 		}

@@ -7,6 +7,7 @@ import (
 	"path"
 	"regexp"
 	"strings"
+	"sync"
 
 	"millrace/convert"
 	"millrace/convert/internal/kernel"
@@ -85,9 +86,14 @@ func (d *detector) weighEscapes() (Escapes, error) {
 	return Backslashes, nil
 }
 
-var drivePath = regexp.MustCompile(`^"?[A-Za-z]:\\[^\\]`)
+var (
+	drivePath   = regexp.MustCompile(`^"?[A-Za-z]:\\[^\\]`)
+	networkPath = regexp.MustCompile(`^\\\\[-.\w]+\\[^\\]`)
+	rareEscape  = regexp.MustCompile(`\\[abfvx0-3.]`)
+)
 
 func (e *escapeEvidence) addBackslashes(s stretch) {
+	ragged := sync.OnceValue(func() bool { return e.isRagged(s.text) })
 	for at := 0; ; {
 		skipped := bytes.IndexByte(s.text[at:], '\\')
 		if skipped < 0 {
@@ -101,6 +107,10 @@ func (e *escapeEvidence) addBackslashes(s stretch) {
 			kind = &e.null
 		case string(field) == `\.`:
 			continue
+		case networkPath.Match(field) && !kernel.HasStrayBackslash(field),
+			// MySQL escapes a separator with a backslash alone.
+			bytes.HasSuffix(field, []byte(`\`)) && !kernel.HasStrayBackslash(field[:len(field)-1]) && ragged():
+			kind = &e.rare
 		case kernel.HasStrayBackslash(field) || drivePath.Match(field):
 			kind = &e.stray
 		case bytes.Contains(field[1:], []byte(`\\`)) || bytes.Contains(field, []byte(`\'`)) || string(field) == `\\` || bytes.HasPrefix(field, []byte(`\\x`)):
@@ -111,8 +121,6 @@ func (e *escapeEvidence) addBackslashes(s stretch) {
 		kind.see(s, start, field)
 	}
 }
-
-var rareEscape = regexp.MustCompile(`\\[abfvx0-3.]`)
 
 // fieldAround returns the bounds of the field that holds a place, if nothing is escaped.
 func (e *escapeEvidence) fieldAround(text []byte, at int) (start, end int) {
@@ -186,7 +194,7 @@ func (e *escapeEvidence) addQuotedField(s stretch, start int, ragged bool) (end 
 	return end
 }
 
-// isRagged reports whether the lines would be no table if quotes were text.
+// isRagged reports whether the lines would be no table if nothing were quoted or escaped.
 func (e *escapeEvidence) isRagged(text []byte) bool {
 	usual := -1
 	for line := range bytes.SplitSeq(text, []byte{e.lineEnd}) {

@@ -59,6 +59,8 @@ func (d *detector) headerRow(top shape) (int, error) {
 	}
 	at := top.afterTitles()
 	switch {
+	case d.given.Header == HasHeader && len(top.rows[0].fields) == top.width && filled(top.rows[0].fields) > 1:
+		return 0, nil
 	case d.given.Header == HasHeader:
 		return at, nil
 	case d.table.schema == nil:
@@ -76,24 +78,30 @@ func (d *detector) isNamedHeader(top shape) bool {
 	}
 	// Nothing that could be a record is ever passed over as a title.
 	return !slices.ContainsFunc(top.rows[:top.header], func(r row) bool {
-		return len(r.fields) == len(header) && (top.matches == 1 || 2*filled(r.fields) > len(header) && slices.ContainsFunc(r.fields, isValue))
+		if len(r.fields) != len(header) {
+			return false
+		}
+		return top.matches == 1 || isValue(r.fields[0]) || 2*filled(r.fields) > len(header) && !top.rows[top.header].spaced
 	})
 }
 
-// afterTitles returns the place of the first row that is no title: a title is
-// narrower than the table or fills one field, and has a row of names below it.
+// afterTitles returns the place of the first row that may be a header below
+// titles, which are narrower than the table or mostly empty. It is 0 if there is none.
 func (s shape) afterTitles() int {
-	at := slices.IndexFunc(s.rows, func(r row) bool { return len(r.fields) >= s.width && 2*filled(r.fields) > s.filledWidth() })
+	most := s.filledWidth()
+	at := slices.IndexFunc(s.rows, func(r row) bool { return len(r.fields) >= s.width-1 && len(r.fields) > 1 && 2*filled(r.fields) > most })
 	if at <= 0 || at == len(s.rows)-1 || slices.ContainsFunc(s.rows[at].fields, func(field string) bool { return isValue(field) && !isPeriod(field) }) {
 		return 0
 	}
-	// A header may leave names out, and a record its values.
-	if slices.ContainsFunc(s.rows[:at], func(r row) bool {
-		return len(r.fields) == s.width && (isValue(r.fields[0]) || r.fields[0] == "" && filled(r.fields) > 0 && s.width == 2)
-	}) {
+	if slices.ContainsFunc(s.rows[:at], func(r row) bool { return len(r.fields) == s.width && isValue(r.fields[0]) }) {
 		return 0
 	}
 	return at
+}
+
+// isSurelyHeader reports whether a row is set apart from the rows above, or differs from those below.
+func (s shape) isSurelyHeader(at int) bool {
+	return len(s.rows[at].fields) > 1 && (s.rows[at].spaced || s.hasWordOverValues(at))
 }
 
 // filledWidth returns the most fields that any row fills.
@@ -116,6 +124,9 @@ func filled(fields []string) (count int) {
 // checkFirstRow fails unless a first row that has none of the table's names is surely a record.
 func (d *detector) checkFirstRow(top shape) error {
 	first := top.rows[0]
+	if values, periods := top.countPeriods(0); periods > 0 && periods == values && len(top.rows) > 2 {
+		return ask(d.sight(first), "could be a record, or a header of years or dates", headerFlags)
+	}
 	typed, misfit := false, false
 	for place, field := range first.fields[:min(len(first.fields), len(d.names))] {
 		switch t := d.types[kernel.FoldName(d.names[place])]; {
@@ -128,7 +139,6 @@ func (d *detector) checkFirstRow(top shape) error {
 			misfit = true
 		}
 	}
-	// A lone bad value is a bad row, but a bad row of words is a header.
 	lone := len(first.fields) == 1
 	switch {
 	case first.fields == nil || typed && !misfit:
@@ -181,17 +191,26 @@ func (s shape) hasWordOverValues(at int) bool {
 	return false
 }
 
-// guessHeader decides on a row with no table to compare it with.
-func (d *detector) guessHeader(top shape, at int) (int, error) {
-	values, periods := 0, 0
-	for place, field := range top.rows[at].fields {
+// countPeriods counts the fields of a row that are values, and those of them
+// that are years or dates in a column that has no others.
+func (s shape) countPeriods(at int) (values, periods int) {
+	for place, field := range s.rows[at].fields {
 		if isValue(field) {
 			values++
-			if isPeriod(field) && !all(top.column(at+1, place), isPeriod) {
-				periods++
-			}
+		}
+		if below := s.column(at+1, place); isPeriod(field) && len(below) > 0 && !slices.ContainsFunc(below, isPeriod) {
+			periods++
 		}
 	}
+	return values, periods
+}
+
+// guessHeader decides on a row with no table to compare it with.
+func (d *detector) guessHeader(top shape, at int) (int, error) {
+	if at > 0 && len(top.rows[0].fields) == top.width && !top.isSurelyHeader(at) {
+		return 0, ask(d.sight(top.rows[0]), "could be a title or a record", headerFlags)
+	}
+	values, periods := top.countPeriods(at)
 	switch words := top.hasWordOverValues(at); {
 	case values == 0 && !words:
 		d.note(d.sight(top.rows[at]), "is taken as the header; --header no loads it as a row")
@@ -226,6 +245,9 @@ func (d *detector) takeNames(header row, below []row) error {
 		}
 	}
 	d.Options.Header, d.names = names, names
+	if len(names) > 1 && all(names[1:], func(name string) bool { return strings.HasPrefix(name, " ") }) {
+		d.note(d.sight(header), "has a space after each separator; in text columns such spaces are kept")
+	}
 	return nil
 }
 

@@ -210,7 +210,7 @@ func (c *column) addString(field string, values *convert.Values) {
 		c.kinds |= uuid
 		return
 	}
-	m, problem := kernel.ReadMoment([]byte(field), values.DateOrder)
+	m, problem := kernel.ReadMoment([]byte(field), values)
 	if problem != nil || m.Finer || isDigits(field) || !hasDateForm(field) {
 		c.kinds |= text
 		return

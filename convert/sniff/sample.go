@@ -55,25 +55,25 @@ func (f File) sample(layout Layout, visit visitor) error {
 	if _, err = skip(r, int64(layout.Start+used), 0); err != nil {
 		return err
 	}
-	// The objects of an array cannot be told from those nested in them after a gap.
-	for gap := int64(0); !enough && !s.last && len(s.text) <= convert.MaxRecord; {
-		if s.offset > closeReading && used > 0 && !layout.Options.Array {
-			if gap, err = skip(r, s.offset/gapShare, window); err != nil {
+	for !enough && !s.last && len(s.text) <= convert.MaxRecord {
+		// After a gap, the objects of an array cannot be told from those nested in them.
+		leaps := s.offset > closeReading && used > 0 && !layout.Options.Array
+		if leaps {
+			gap, err := skip(r, s.offset/gapShare, window)
+			if err != nil {
 				return err
 			}
-		}
-		if gap > 0 {
-			s.offset, s.line, s.text = s.offset+gap, 0, s.text[:0]
+			if leaps = gap > 0; leaps {
+				s.offset, s.line, s.text = s.offset+gap, 0, s.text[:0]
+			}
 		}
 		if s.text, s.last, err = readMore(r, s.text); err != nil {
 			return err
 		}
-		if gap > 0 {
-			s.text, gap = fromNextRecord(s, layout.Options.Format), 0
+		if leaps {
+			s.text = fromNextRecord(s.text, layout.Options)
 		}
-		if used, enough = visit(s); s.line == 0 {
-			used = len(s.text) // a window stands alone
-		}
+		used, enough = visit(s)
 		s.offset, s.line = s.offset+int64(used), s.lineAt(used)
 		s.text = append(s.text[:0], s.text[used:]...)
 	}
@@ -106,13 +106,21 @@ func readMore(r io.Reader, text []byte) (_ []byte, last bool, err error) {
 }
 
 // fromNextRecord drops what comes before the first line that looks like the start of a record.
-func fromNextRecord(s stretch, format convert.Format) []byte {
-	opening := []byte{s.lineEnd}
-	if format == convert.JSON {
-		opening = []byte("\n{")
+func fromNextRecord(text []byte, options convert.Options) []byte {
+	if options.Format == convert.JSON {
+		if at := bytes.Index(text, []byte("\n{")); at >= 0 {
+			return text[at:]
+		}
+		return nil
 	}
-	if at := bytes.Index(s.text, opening); at >= 0 {
-		return s.text[at+1:]
+	const tries = 64
+	for range tries {
+		_, text, _ = bytes.Cut(text, []byte{lineEnd(options)})
+		// A line inside quotes seldom starts two records of one width.
+		first, size, err := convert.Fields(text, options)
+		if second, _, _ := convert.Fields(text[size:], options); err == nil && len(first) == len(second) && len(first) >= len(options.Header) {
+			return text
+		}
 	}
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode"
 
 	"millrace/batch"
 	"millrace/convert"
@@ -54,7 +55,11 @@ type witness struct {
 	untyped bool
 	// marks votes for a decimal point or comma, and orders for the day or month first.
 	marks, orders vote
-	seen          bool
+	// pointed is a value such as 1.234 in a file where the point is the usual
+	// decimal mark, and grouped one such as 1.234,5.
+	pointed, grouped sighting
+	// seen says that it has had a value, and ordered that a date had numbers for both day and month.
+	seen, ordered bool
 }
 
 func (d *detector) newWitness(name string) *witness {
@@ -78,12 +83,14 @@ type survey struct {
 	wantsMark, wantsOrder bool
 	// semicolons says that the separator is the one used where the comma is the decimal mark.
 	semicolons bool
+	// slashes says that the head has a slash, without which a date is seldom in doubt.
+	slashes bool
 }
 
 func (d *detector) findSpellings() error {
 	given := d.Options.Values
 	v := &survey{
-		detector: d, semicolons: d.Options.Delimiter == ';',
+		detector: d, semicolons: d.Options.Delimiter == ';', slashes: bytes.IndexByte(d.rest(), '/') >= 0,
 		wantsMark: !given.DecimalComma && !given.Grouped, wantsOrder: given.DateOrder == 0,
 	}
 	visit := v.visitRows
@@ -176,12 +183,13 @@ func hasCommaInNumber(text []byte, delimiter byte) bool {
 // end in an error is pursued through the whole file.
 func (v *survey) isOpen(offset int64) bool {
 	marks, orders := v.tally()
-	if marks.either.seen() && !marks.isDecided() && v.isMarkInDoubt(marks) || orders.either.seen() && !orders.isDecided() {
+	if marks.either.seen() && !marks.isDecided() || orders.either.seen() && !orders.isDecided() {
 		return true
 	}
 	return slices.ContainsFunc(v.witnesses, func(w *witness) bool {
-		if w.dated && v.wantsOrder && offset == 0 && (!w.seen || w.orders.isDecided()) {
-			return true // the head may yet show a date, or one in the other order
+		// The head may yet show a first date, or one in the other order.
+		if w.dated && v.wantsOrder && (w.ordered && !orders.isDecided() || offset == 0 && (!w.seen && v.slashes || w.orders.isDecided())) {
+			return true
 		}
 		return w.numeric && !w.integer && v.wantsMark && v.semicolons && offset < closeReading && !marks.isDecided()
 	})
@@ -230,28 +238,30 @@ func (v *survey) hearNumber(w *witness, s stretch, at int, field string) bool {
 		// A fraction there is a bad value, and proves nothing.
 		point, comma = point && a.Integer, comma && b.Integer
 	}
+	switch hasPoint := strings.Contains(field, "."); {
+	case point && comma && hasPoint && !v.semicolons:
+		w.pointed.see(s, at, text)
+		return true
+	case comma && !point && hasPoint:
+		w.grouped.see(s, at, text)
+	}
 	w.marks.cast(point, comma, s, at, text)
 	return point || comma
 }
 
 func hearDate(w *witness, s stretch, at int, text []byte) bool {
-	a, problemA := kernel.ReadMoment(text, convert.DayFirst)
+	a, problemA := kernel.ReadMoment(text, &dayFirst)
 	if problemA == nil && scan.SkipDigits(text, 0) >= 4 {
 		return true
 	}
-	b, problemB := kernel.ReadMoment(text, convert.MonthFirst)
+	b, problemB := kernel.ReadMoment(text, &monthFirst)
+	w.ordered = w.ordered || text[0]-'0' < 10 && !bytes.ContainsFunc(text[:min(len(text), 6)], unicode.IsLetter) && problemA == nil
 	if problemA != nil || problemB != nil {
 		w.orders.cast(problemA == nil, problemB == nil, s, at, text)
-	} else if _, problem := kernel.ReadMoment(text, 0); a != b {
+	} else if _, problem := kernel.ReadMoment(text, &convert.Values{}); a != b {
 		w.orders.cast(true, problem != nil, s, at, text)
 	}
 	return problemA == nil || problemB == nil
-}
-
-// isMarkInDoubt reports whether a value such as 1.234 or 1,234 needs other
-// evidence. A point is taken as the decimal mark unless semicolons hint otherwise.
-func (v *survey) isMarkInDoubt(marks vote) bool {
-	return v.semicolons || strings.Contains(marks.either.value, ",")
 }
 
 func (v *survey) settleMark(marks vote) error {
@@ -263,15 +273,27 @@ func (v *survey) settleMark(marks vote) error {
 		// If the file is at odds with itself, a value with the other mark is
 		// rejected, and never read as having groups.
 		values.Grouped = marks.counts[0] == 0 || marks.counts[1] == 0
+		if pointed, grouped := v.pointsAmongCommas(); values.DecimalComma && pointed.seen() && !grouped.seen() {
+			return ask(pointed, fmt.Sprintf("could have a decimal point or, as the file also has %.32q, grouped digits", marks.only[1].value), markFlags)
+		}
 		if !values.Grouped && marks.either.seen() {
 			return ask(marks.either, fmt.Sprintf("can be read two ways, as the file has both %.32q and %.32q", marks.only[0].value, marks.only[1].value), markFlags)
 		}
-	case marks.either.seen() && v.isMarkInDoubt(marks):
+	case marks.either.seen():
 		return ask(marks.either, "could have a decimal mark or grouped digits", markFlags)
 	default:
 		values.UnsureMark = v.semicolons
 	}
 	return nil
+}
+
+func (v *survey) pointsAmongCommas() (pointed, grouped sighting) {
+	for _, w := range v.witnesses {
+		if w.numeric {
+			pointed, grouped = cmp.Or(pointed, w.pointed), cmp.Or(grouped, w.grouped)
+		}
+	}
+	return pointed, grouped
 }
 
 const (
@@ -280,12 +302,12 @@ const (
 )
 
 func (v *survey) settleOrder(orders vote) error {
-	switch dayFirst, monthFirst := orders.only[0], orders.only[1]; {
-	case dayFirst.seen() && monthFirst.seen():
-		return ask(dayFirst, fmt.Sprintf("has its day first, but %s has its month first", monthFirst), orderFlags)
-	case dayFirst.seen():
+	switch dmy, mdy := orders.only[0], orders.only[1]; {
+	case dmy.seen() && mdy.seen():
+		return ask(dmy, fmt.Sprintf("has its day first, but %s has its month first", mdy), orderFlags)
+	case dmy.seen():
 		v.Options.Values.DateOrder = convert.DayFirst
-	case monthFirst.seen():
+	case mdy.seen():
 		v.Options.Values.DateOrder = convert.MonthFirst
 	case orders.either.seen():
 		return ask(orders.either, "could have its day or its month first", orderFlags)

@@ -11,10 +11,12 @@ import (
 	"millrace/convert/internal/scan"
 )
 
-// The two ways to write numbers.
+// The rival ways to write numbers and dates.
 var (
-	withPoint = convert.Values{Grouped: true}
-	withComma = convert.Values{Grouped: true, DecimalComma: true}
+	dayFirst   = convert.Values{DateOrder: convert.DayFirst}
+	monthFirst = convert.Values{DateOrder: convert.MonthFirst}
+	withPoint  = convert.Values{Grouped: true}
+	withComma  = convert.Values{Grouped: true, DecimalComma: true}
 )
 
 var (
@@ -43,7 +45,7 @@ func isPeriod(field string) bool {
 
 // isDate reports whether a field has the form of a date, though it may be unclear which.
 func isDate(field string) bool {
-	_, problem := kernel.ReadMoment([]byte(field), 0)
+	_, problem := kernel.ReadMoment([]byte(field), &convert.Values{})
 	return !isDigits(field) && (problem == nil || problem.Reason == kernel.Ambiguous)
 }
 

@@ -41,7 +41,7 @@ func (k *Clock) format(stored int64) string {
 
 var (
 	hasTime      = &Problem{Invalid, "has a time of day, which a date cannot hold", "remove the time, or make the column a timestamp"}
-	unknownEpoch = &Problem{Ambiguous, "is a number that is no time from 1980 to 2200 in s, ms, µs or ns", "name its unit with --epoch-unit, or epoch_unit in a config"}
+	unknownEpoch = &Problem{Ambiguous, "is a number that is no time from 1980 to 2200 in s, ms, µs or ns", "if it counts from 1970, name its unit with --epoch-unit, or epoch_unit in a config; if it is a spreadsheet's day number, save it as a date"}
 )
 
 // PutInstant stores the time that is seconds and nanos after the start of 1970 in UTC.
@@ -97,7 +97,7 @@ func (k *Clock) parse(text []byte, dialect Dialect, dst []byte) Note {
 		putInt(dst, int64(1)<<(8*len(dst)-1)-1+int64(oneIf(negative)))
 		return Note{}
 	}
-	moment, problem := ReadMoment(text, k.spellings.DateOrder)
+	moment, problem := ReadMoment(text, k.spellings)
 	switch {
 	case problem != nil:
 		return refuse(problem)

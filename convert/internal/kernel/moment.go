@@ -2,6 +2,7 @@ package kernel
 
 import (
 	"bytes"
+	"slices"
 	"strings"
 	"time"
 
@@ -25,19 +26,21 @@ var (
 	notADate      = &Problem{Invalid, "is not a date or time", "write it as 2024-06-15 or 2024-06-15 10:30:00"}
 	impossible    = &Problem{Invalid, "is not in the calendar", "correct the value"}
 	ambiguousDate = &Problem{Ambiguous, "could have its day or its month first", "say which with --date-order, or date_order in a config"}
-	shortYear     = &Problem{Ambiguous, "does not give its year in four digits", "write the whole year"}
+	shortYear     = &Problem{Ambiguous, "does not give its year in four digits", "write the whole year, or give --first-year, and --date-order if the month is a number"}
 	namedZone     = &Problem{Ambiguous, "ends in something other than an offset, UTC or GMT", "write an offset such as +02:00, or leave the zone out and name it in the options"}
 )
 
 // ReadMoment is the one careful reader of dates and times.
-func ReadMoment(text []byte, order DateOrder) (m Moment, problem *Problem) {
+func ReadMoment(text []byte, spellings *Spellings) (m Moment, problem *Problem) {
 	c := cursor{text: text}
-	c.weekday()
-	year, month, day, problem := c.date(order)
+	if c.weekday() {
+		c.yearFirst()
+	}
+	year, month, day, problem := c.date(spellings)
 	if problem != nil {
 		return m, problem
 	}
-	c.skipAny(" ,T_t")
+	c.skipAny(" ,T_t:") // web servers' logs have the colon
 	if c.atDigit() {
 		if m.HasTime = true; !c.clock(&m, 2) || m.Seconds > secondsPerDay || m.Seconds == secondsPerDay && m.Nanos > 0 {
 			return m, notADate
@@ -45,6 +48,9 @@ func ReadMoment(text []byte, order DateOrder) (m Moment, problem *Problem) {
 		if !c.offset(&m) {
 			return m, notADate
 		}
+	}
+	if year == 0 {
+		return m, impossible // a placeholder, which would be stored as 1 BC
 	}
 	if c.skipAny(" "); c.word("bc") {
 		year = 1 - year
@@ -118,12 +124,21 @@ func (c *cursor) name(name string) bool {
 	return size >= 3 && size <= len(name) && c.word(name[:size])
 }
 
-func (c *cursor) weekday() {
+func (c *cursor) weekday() bool {
 	for day := time.Sunday; day <= time.Saturday && !c.atDigit(); day++ {
 		if c.name(day.String()) {
 			c.skipAny(",. ")
-			return
+			return true
 		}
+	}
+	return false
+}
+
+// yearFirst moves the year of "Jun 15 10:30:00 UTC 2024", as C and Java print it, before the month.
+func (c *cursor) yearFirst() {
+	year := len(c.text) - len("2024")
+	if !c.atDigit() && year > c.at && c.text[year-1] == ' ' && scan.SkipDigits(c.text, year) == len(c.text) && bytes.IndexByte(c.text, ':') >= 0 {
+		c.text, c.at = slices.Concat(c.text[year:], []byte(" "), c.text[c.at:year-1]), 0
 	}
 }
 
@@ -144,7 +159,7 @@ func (c *cursor) datePart() (part datePart, ok bool) {
 	return part, false
 }
 
-func (c *cursor) date(order DateOrder) (year, month, day int, problem *Problem) {
+func (c *cursor) date(spellings *Spellings) (year, month, day int, problem *Problem) {
 	if digits := scan.SkipDigits(c.text, c.at) - c.at; digits == 8 || digits == 14 {
 		year, _ = c.number(4)
 		month, _ = c.number(2)
@@ -166,7 +181,12 @@ func (c *cursor) date(order DateOrder) (year, month, day int, problem *Problem) 
 	if c.atDigit() {
 		return 0, 0, 0, notADate
 	}
-	return arrange(parts, order, dotted)
+	// 24/01/15 could also start with its year, so nothing short of the user settles it.
+	if year := &parts[2]; year.digits == 2 && parts[0].digits < 4 && spellings.FirstYear != 0 &&
+		(spellings.DateOrder != 0 || parts[0].digits == 0 || parts[1].digits == 0) {
+		*year = datePart{spellings.FirstYear + (year.value+100-spellings.FirstYear%100)%100, 4}
+	}
+	return arrange(parts, spellings.DateOrder, dotted)
 }
 
 // arrange tells which part of a date is which.
@@ -174,6 +194,8 @@ func arrange(parts [3]datePart, order DateOrder, dotted bool) (year, month, day 
 	a, b, last := parts[0], parts[1], parts[2]
 	switch {
 	case last.digits == 0 || a.digits+b.digits == 0:
+		return 0, 0, 0, notADate
+	case a.digits >= 4 && (b.digits > 2 || last.digits > 2), a.digits == 3 || b.digits > 2:
 		return 0, 0, 0, notADate
 	case a.digits >= 4:
 		return a.value, b.value, last.value, nil

@@ -113,7 +113,7 @@ func (n number) fitsFloat() bool {
 // notANumber explains text that read refused.
 func notANumber(text []byte, what string) Note {
 	problem := invalid(what)
-	if len(bytes.Trim(text, "+-0123456789.,' ")) == 0 && bytes.ContainsAny(text, ".,' ") {
+	if len(bytes.Trim(bytes.TrimLeft(text, "+-"), "0123456789.,' ")) == 0 && bytes.ContainsAny(text, ".,' ") {
 		problem.Fix = "if its digits are grouped or it has a decimal comma, name the mark with --decimal-mark; else " + problem.Fix
 	}
 	return refuse(problem)

@@ -18,6 +18,8 @@ type Spellings struct {
 	// UnsureMark rejects 1.234, for input in which its point might group digits.
 	UnsureMark bool
 	DateOrder  DateOrder
+	// FirstYear, if set, starts the hundred years that two digits can name.
+	FirstYear int
 	// Exact rejects a value that would be rounded or cut, or lose digits in a float.
 	Exact bool
 }

@@ -143,6 +143,8 @@ type shape struct {
 	number, fraction      bool
 	// code is digits that a number would change: 0042, or more than a float holds.
 	code, long bool
+	// grouped is digits with other marks among them, as a telephone number has.
+	grouped bool
 }
 
 func shapeOf(text []byte, quoted bool) shape {
@@ -151,6 +153,7 @@ func shapeOf(text []byte, quoted bool) shape {
 	s := shape{quoted: quoted, truth: isWord(text, "true", "false"), object: scan.At(text, 0) == '{'}
 	s.number = whole > 0 && len(bytes.TrimLeft(digits, "0123456789.eE+-")) == 0 && scan.At(digits, whole) != '-'
 	s.fraction = s.number && whole < len(digits)
+	s.grouped = whole > 0 && !s.number && scan.At(digits, whole) != ','
 	s.code = whole > 1 && digits[0] == '0'
 	s.long = whole > 15 && whole == len(digits)
 	return s
@@ -165,9 +168,9 @@ func (k *variant) suits(kind batch.Kind, s shape) bool {
 	case batch.Bool:
 		return s.truth
 	case batch.Int, batch.UInt:
-		return !s.truth && (!s.code || !k.hasText) && (!s.fraction || !k.hasReal)
+		return !s.truth && (!s.code && !s.grouped || !k.hasText) && (!s.fraction || !k.hasReal)
 	case batch.Decimal, batch.Float:
-		return !k.hasText || !s.code && (!s.long || kind == batch.Decimal)
+		return !k.hasText || !s.code && !s.grouped && (!s.long || kind == batch.Decimal)
 	case batch.Date, batch.Timestamp, batch.Enum:
 		return !s.number || !k.hasText
 	case batch.Array:
