@@ -24,6 +24,8 @@ type bench struct {
 	data   string
 	bin    string
 	only   string
+	chart  string
+	bars   []bar
 }
 
 // benchCase is one named comparison. Its setup starts the servers it needs and fills in the trial.
@@ -58,6 +60,7 @@ func main() {
 	flag.StringVar(&b.data, "data", "", "`folder` that keeps the generated files (default: in the user's cache)")
 	flag.StringVar(&b.bin, "bin", "bin", "`folder` that holds bulkload and ingestd")
 	flag.StringVar(&b.only, "only", "", "run only these `loaders`, such as "+ours+",floor")
+	flag.StringVar(&b.chart, "chart", "", "draw the ratios in this SVG `file`")
 	flag.Usage = usage
 	flag.Parse()
 	if err := b.run(flag.Args()); err != nil {
@@ -95,6 +98,9 @@ func (b *bench) run(words []string) error {
 	}
 	if failed != nil {
 		return fmt.Errorf("failed: %s", strings.Join(failed, ", "))
+	}
+	if b.chart != "" {
+		return writeChart(b.chart, b.bars)
 	}
 	return nil
 }
@@ -140,6 +146,10 @@ func (b *bench) runCase(c benchCase) error {
 	results, err := t.run()
 	if err != nil {
 		return err
+	}
+	if drawn, ok := speedup(results); ok {
+		drawn.name = c.name
+		b.bars = append(b.bars, drawn)
 	}
 	return report(os.Stdout, t.workload.Rows, results)
 }

@@ -51,30 +51,35 @@ func report(out io.Writer, rows int, results []result) error {
 	return nil
 }
 
-// ratios compares us with the others round by round, which cancels slow drift in the machine's speed.
-func ratios(results []result) []string {
+// ratio compares two loaders round by round, which cancels slow drift in the machine's speed.
+func ratio(over, under result, field func(cost) float64) float64 {
+	return median(len(over.costs), func(round int) float64 { return field(over.costs[round]) / field(under.costs[round]) })
+}
+
+// speedup compares us with the fastest peer, if both ran.
+func speedup(results []result) (b bar, ok bool) {
+	peers := slices.DeleteFunc(slices.Clone(results[1:]), func(r result) bool { return r.name == floor })
+	if results[0].name != ours || len(peers) == 0 {
+		return b, false
+	}
+	best := slices.MinFunc(peers, func(a, b result) int { return cmp.Compare(a.median(wall), b.median(wall)) })
+	return bar{peer: best.name, ratio: ratio(best, results[0], wall)}, true
+}
+
+func ratios(results []result) (lines []string) {
 	if results[0].name != ours {
 		return nil
 	}
-	us := results[0].costs
-	ratio := func(over, under []cost, field func(cost) float64) float64 {
-		return median(len(us), func(round int) float64 { return field(over[round]) / field(under[round]) })
+	if b, ok := speedup(results); ok {
+		lines = append(lines, fmt.Sprintf("%.2fx the speed of the fastest peer, %s", b.ratio, b.peer))
 	}
-	var lines []string
-	var peers []result
 	for _, r := range results[1:] {
 		switch r.name {
 		case floor:
-			lines = append(lines, fmt.Sprintf("%.2fx the floor's time", ratio(us, r.costs, wall)))
-			continue
+			lines = append(lines, fmt.Sprintf("%.2fx the floor's time", ratio(results[0], r, wall)))
 		case clickHouseClient:
-			lines = append(lines, fmt.Sprintf("%.2f of %s's CPU", ratio(us, r.costs, cpu), r.name))
+			lines = append(lines, fmt.Sprintf("%.2f of %s's CPU", ratio(results[0], r, cpu), r.name))
 		}
-		peers = append(peers, r)
 	}
-	if peers == nil {
-		return lines
-	}
-	best := slices.MinFunc(peers, func(a, b result) int { return cmp.Compare(a.median(wall), b.median(wall)) })
-	return slices.Insert(lines, 0, fmt.Sprintf("%.2fx the speed of the fastest peer, %s", ratio(best.costs, us, wall), best.name))
+	return lines
 }
