@@ -36,6 +36,7 @@ demo: build
 # For example: make bench ARGS='-rounds 5 clickhouse/trips.csv'
 bench: build
 	go run ./bench $(ARGS)
+	$(if $(ARGS),,go test -tags peers -run '^$$' -bench Peers ./sink/native/internal/wire)
 
 # Every fuzz target in turn, for FUZZTIME each.
 fuzz:

@@ -33,8 +33,11 @@ func newCluster(t *testing.T) (c cluster) {
 		<uneven><shard><weight>3</weight>%s</shard><shard><weight>7</weight>%s</shard></uneven>
 		<pair><shard><internal_replication>true</internal_replication>%[1]s%[2]s</shard></pair>
 		<mirror><shard>%[1]s%[2]s</shard></mirror></remote_servers>`, replicas[0], replicas[1])
+	users := user("writer", "", "INSERT ON default.*") + user("streamer", "", "INSERT ON default.*", "READ ON REMOTE",
+		"CREATE TEMPORARY TABLE ON *.*", "SELECT ON system.parts", "SELECT ON system.merge_tree_settings", "SELECT ON system.clusters",
+		"SHOW COLUMNS ON system.*")
 	for i, port := range ports {
-		c[i] = chtest.New(t, chtest.Options{Port: port, Config: config}).Database("default")
+		c[i] = chtest.New(t, chtest.Options{Port: port, Config: config + guardSystemTables, Users: users}).Database("default")
 	}
 	return c
 }
@@ -81,6 +84,7 @@ func TestCluster(t *testing.T) {
 	t.Run("home", c.testHome)
 	t.Run("read-only replica", c.testReadOnlyReplica)
 	t.Run("killed shard", c.testKilledShard)
+	t.Run("bulkload", c.testBulkload)
 	t.Run("killed host", c.testKilledHost)
 }
 
@@ -133,7 +137,7 @@ func (c cluster) testKeys(t *testing.T) {
 func (c cluster) testRandomKey(t *testing.T) {
 	c.create(t, "t", keyColumns, "uneven", "rand()")
 	rows := keyRows(0, 5000)
-	for _, table := range []*Table{c.open(t, 0, ""), c.open(t, 1, ""), c.open(t, 0, "?only_listed_hosts=1")} {
+	for _, table := range []*Table{c.open(t, 0, ""), c.open(t, 1, "?user=streamer"), c.open(t, 0, "?only_listed_hosts=1")} {
 		if d := deduplication(t, table); d.Window != 10000 || d.Fixes != nil || !d.KeepsRows {
 			t.Errorf("got %+v", d)
 		}
@@ -143,6 +147,13 @@ func (c cluster) testRandomKey(t *testing.T) {
 		testserver.Check(t, table.Insert(t.Context(), b))
 	}
 	expect(t, c[0], "SELECT count(), uniqExact(n), round(countIf(_shard_num = 1) / count(), 1) FROM t", "5000\t5000\t0.3")
+
+	blind := c.open(t, 0, "?user=writer")
+	if _, err := blind.Deduplication(t.Context()); sink.CauseOf(err) != sink.Denied {
+		t.Errorf("a user who cannot see the shards got %v", err)
+	}
+	insert(t, blind, "", keyRows(5000, 10)...)
+	expect(t, c[0], "SELECT count() FROM t", "5010")
 }
 
 func (c cluster) testConstraints(t *testing.T) {
@@ -324,8 +335,8 @@ func (c cluster) testKilledHost(t *testing.T) {
 	}
 	during := sink.NewToken(t.Context(), table)
 	insert(t, table, during, row{2})
-	if d := deduplication(t, table); d.Parts <= parts {
-		t.Errorf("parts went from %d to %d", parts, d.Parts)
+	if d := deduplication(t, table); d.Parts <= parts || d.KeepsRows {
+		t.Errorf("after %d parts: %+v", parts, d)
 	}
 
 	testserver.Check(t, c[0].Server.Start())

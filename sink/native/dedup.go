@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"millrace/sink"
@@ -43,7 +44,7 @@ func (t *Table) Deduplication(ctx context.Context) (sink.Deduplication, error) {
 	}
 	t.learned.Lock()
 	defer t.learned.Unlock()
-	total := sink.Deduplication{Window: math.MaxInt32, KeepsRows: true}
+	total := sink.Deduplication{Window: math.MaxInt32, KeepsRows: len(t.learned.surveys) == 1}
 	for _, state := range slices.Sorted(maps.Keys(t.learned.surveys)) {
 		merge(&total, t.learned.surveys[state])
 	}
@@ -87,6 +88,9 @@ func (t *Table) survey(ctx context.Context, h *host) error {
 	memory, err := t.memoryOf(ctx, h)
 	if err != nil {
 		return err
+	}
+	if t.distribution == nil && strings.Contains(memory, h.addr) {
+		total.KeepsRows = false // a row that one host lacks may be on another
 	}
 	t.learned.Lock()
 	defer t.learned.Unlock()

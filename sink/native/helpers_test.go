@@ -120,17 +120,20 @@ func expectError(t testing.TB, err error, cause sink.Cause, inDoubt bool, text s
 	}
 }
 
+const guardSystemTables = "<access_control_improvements><select_from_system_db_requires_grant>true" +
+	"</select_from_system_db_requires_grant></access_control_improvements>"
+
+func user(name, password string, grants ...string) string {
+	return strings.Replace(chtest.User(name, password), "<profile>",
+		"<grants><query>GRANT "+strings.Join(grants, "</query><query>GRANT ")+"</query></grants><profile>", 1)
+}
+
 const password = "right s/e?c#r@et"
 
 // guarded is a server on which users have only what they are granted, even in the system database.
 var guarded = sync.OnceValues(func() (*chtest.Server, error) {
-	user := func(name, password string, grants ...string) string {
-		return strings.Replace(chtest.User(name, password), "<profile>",
-			"<grants><query>GRANT "+strings.Join(grants, "</query><query>GRANT ")+"</query></grants><profile>", 1)
-	}
 	return chtest.Start(chtest.Options{
-		Config: "<access_control_improvements><select_from_system_db_requires_grant>true" +
-			"</select_from_system_db_requires_grant></access_control_improvements>",
+		Config: guardSystemTables,
 		Users: user("writer", "", "INSERT ON test_*.*") + user("reader", password, "SELECT ON test_*.*") +
 			user("narrow", "", "INSERT ON default.t", "SELECT ON system.parts", "SELECT ON system.merge_tree_settings"),
 	})

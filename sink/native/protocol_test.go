@@ -141,6 +141,9 @@ func TestURLSettingsReachTheServer(t *testing.T) {
 	insert(t, tableOf(t, openDB(t, server.URL), "t"), "", row{1})
 	insert(t, tableOf(t, openDB(t, server.URL+"?log_comment=a%26b&insert_quorum=2&async_insert=1"), "t"), "", row{2})
 	expect(t, server, "SELECT seen FROM t ORDER BY n", " 0 false\na&b 2 true")
+	if zone := openDB(t, server.URL+"?session_timezone=Europe/Berlin").types.Zone.String(); zone != "Europe/Berlin" {
+		t.Errorf("a bare DateTime is in %s, not the session's zone", zone)
+	}
 	_, err := Open(t.Context(), server.URL+"?insert_qorum=2")
 	expectError(t, err, sink.Invalid, false, "insert_qorum")
 }

@@ -23,6 +23,7 @@ func TestSift(t *testing.T) {
 		"default meets its end": {"(s String, d Int32 MATERIALIZED toInt32(s))" + withWindow, row{"1"}, row{""}, "Int32"},
 		"partition key throws":  {"(s String) ENGINE = MergeTree PARTITION BY toInt8(s) ORDER BY s", row{"1"}, row{"x"}, "Cannot parse string 'x'"},
 		"repeated JSON key":     {"(j JSON)" + withWindow, row{`{"a":1}`}, row{`{"a":1,"a":2}`}, "Duplicate path"},
+		"long JSON number":      {"(j JSON)" + withWindow, row{`{"a":1}`}, row{`{"a":18446744073709551617}`}, "Cannot parse JSON"},
 		"typed JSON path":       {"(j JSON(a UInt8))" + withWindow, row{`{"a":1}`}, row{`{"a":300}`}, "UInt8"},
 		"Nested lengths":        {"(n Nested(a Int8, b Int8))" + withWindow, row{row{1}, row{2}}, row{row{1}, row{}}, "length(`n.a`)"},
 		"QBit length":           {"(q QBit(Float32, 2))" + withWindow, row{row{0, 0}}, row{row{0}}, "QBit"},
