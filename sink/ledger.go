@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 )
 
@@ -91,6 +92,15 @@ const (
 	Stored
 )
 
+// InState returns copies of entries in another state.
+func InState(state EntryState, entries []Entry) []Entry {
+	entries = slices.Clone(entries)
+	for i := range entries {
+		entries[i].State = state
+	}
+	return entries
+}
+
 // ErrContested says that another batch has taken the same part of a file.
 var ErrContested = errors.New("another process is loading the same file into this table; run the command again once it has ended")
 
@@ -116,13 +126,14 @@ type TxLedger interface {
 	Record(ctx context.Context, tx Tx, entries []Entry) (committed bool, err error)
 }
 
-// An IntentLedger takes entries before their batch is inserted, and is told the outcome after.
-// Both calls are safe to repeat.
+// An IntentLedger takes entries as Claimed before their batch is inserted, and again with the outcome.
 type IntentLedger interface {
 	Ledger
-	// Claim writes one batch's entries as Claimed. It can fail with ErrContested.
-	Claim(ctx context.Context, entries []Entry) error
-	Settle(ctx context.Context, entries []Entry, state EntryState) error
+	// Write records entries, of any batches, in their states. It is safe to repeat.
+	Write(ctx context.Context, entries []Entry) error
+	// CheckClaim fails with ErrContested if another batch starts where one of these
+	// written entries does. Of two processes that write and then check, at least one fails.
+	CheckClaim(ctx context.Context, entries []Entry) error
 }
 
 // A Blocker is a Tx that can tell whether another transaction is waiting for its locks.

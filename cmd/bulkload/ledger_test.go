@@ -5,6 +5,9 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
+
+	"millrace/internal/testserver"
 )
 
 func TestFileThatIsUnchangedGrownOrReplaced(t *testing.T) {
@@ -176,6 +179,28 @@ func TestSameCommandThreeTimesAtOnce(t *testing.T) {
 		}
 		f.load("a.csv")
 		f.expectRows(5000, 1)
+	})
+}
+
+func TestSecondProcessJoinsALoadThatIsRunning(t *testing.T) {
+	eachDatabase(t, func(f *fixture) {
+		f.create(numbered)
+		f.write("a.csv", header+rows(1, 20000))
+		direct := f.url
+		f.proxy().SetHook(func(testserver.Packet) testserver.Verdict {
+			time.Sleep(time.Millisecond)
+			return testserver.Forward
+		})
+		first := f.start(small("a.csv")...)
+		f.await("SELECT least(count(*), 1) FROM t", "1")
+		f.url = direct
+		for _, p := range []*process{f.start("a.csv"), first} {
+			if r := p.wait(); r.status != 0 {
+				r.exits(exitFailed).says("another process is loading")
+			}
+		}
+		f.load("a.csv")
+		f.expectRows(20000, 1)
 	})
 }
 

@@ -39,7 +39,7 @@ func (s *intentStore) settleDoubts(ctx context.Context) error {
 		if state == sink.Claimed {
 			continue
 		}
-		if err := s.retry(ctx, func() error { return s.ledger.Settle(ctx, entries, state) }); err != nil {
+		if err := s.retry(ctx, func() error { return s.ledger.Write(ctx, sink.InState(state, entries)) }); err != nil {
 			return err
 		}
 		for i := range h.entries {

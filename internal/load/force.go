@@ -73,5 +73,5 @@ func (l *loader) recordForced(ctx context.Context, generation int64, j *job) err
 	if database, ok := l.Database.(sink.Transactor); ok {
 		return l.newTxStore(database).write(ctx, in)
 	}
-	return l.retry(ctx, func() error { return l.ledger.(sink.IntentLedger).Settle(ctx, in.entries(), sink.Stored) })
+	return l.retry(ctx, func() error { return l.ledger.(sink.IntentLedger).Write(ctx, sink.InState(sink.Stored, in.entries())) })
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"millrace/sink"
 	"millrace/sources/file"
@@ -13,6 +14,7 @@ import (
 // history is what the ledger said of the sources at the start. It does not change once files are being read.
 type history struct {
 	entries []sink.Entry
+	readAt  time.Time
 	// byPath has the latest load of each path, and byName those loads by their typed name.
 	byPath map[string]*pastLoad
 	byName map[string][]*pastLoad
@@ -49,6 +51,15 @@ func (p *pastLoad) endsAt(position int64) bool {
 }
 
 func (p *pastLoad) finished() bool { return p.gapless() && p.entries[len(p.entries)-1].Last }
+
+// mayBeRunning reports whether another process may still hold the lease on a load. A nil load has none.
+func (p *pastLoad) mayBeRunning() bool {
+	const seconds = 1 + int64(claimLease/time.Second) // ages are whole seconds
+	return p != nil && !p.finished() && slices.ContainsFunc(p.entries, func(e sink.Entry) bool { return e.Age <= seconds })
+}
+
+// awaitLease waits until any lease that was held when the ledger was read has ended.
+func (h *history) awaitLease() { time.Sleep(time.Until(h.readAt.Add(claimLease))) }
 
 func (p *pastLoad) rows() (rows int64) {
 	for _, entry := range p.entries {
@@ -87,7 +98,7 @@ func (l *loader) readLedger(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("read the ledger: %w", err)
 	}
-	l.ledger, h.entries = ledger, entries
+	l.ledger, h.entries, h.readAt = ledger, entries, time.Now()
 	h.index()
 	h.floor = l.floor()
 	return nil

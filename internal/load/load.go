@@ -142,37 +142,35 @@ func (l *loader) prepare(ctx context.Context) (err error) {
 	return l.rejects.open(l.RejectsFile)
 }
 
-func (l *loader) load(ctx context.Context) error {
+func (l *loader) load(ctx context.Context) (err error) {
 	if l.DryRun {
 		return l.pump(ctx, discard{l})
 	}
-	to, err := l.newStore(ctx)
-	if err != nil {
-		return err
+	var intents *intentStore
+	database, transactions := l.Database.(sink.Transactor)
+	if !transactions {
+		if intents, err = l.newIntentStore(ctx); err != nil {
+			return err
+		}
+		if err := intents.settleDoubts(ctx); err != nil {
+			return err
+		}
 	}
 	if err := l.beginForced(ctx); err != nil {
 		return err
 	}
-	if l.Atomic {
+	switch {
+	case l.Atomic:
 		err = l.loadAtomically(ctx)
-	} else {
-		err = l.pump(ctx, to)
+	case transactions:
+		err = l.pump(ctx, l.newTxStore(database))
+	default:
+		err = intents.finish(ctx, l.pump(ctx, intents))
 	}
 	if err != nil {
 		return err
 	}
 	return l.endForced(ctx)
-}
-
-func (l *loader) newStore(ctx context.Context) (store, error) {
-	if database, ok := l.Database.(sink.Transactor); ok {
-		return l.newTxStore(database), nil
-	}
-	s, err := l.newIntentStore(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return s, s.settleDoubts(ctx)
 }
 
 // pump runs the pipeline from the sources to a store.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"slices"
 
 	"millrace/batch"
 	"millrace/sink"
@@ -34,6 +35,9 @@ func (l *loader) loadAtomically(ctx context.Context) error {
 	s := &atomicStore{loader: l, stage: stage}
 	if err := l.pump(ctx, s); err != nil {
 		return err
+	}
+	if slices.ContainsFunc(s.entries, func(e sink.Entry) bool { return l.history.byPath[e.Path].mayBeRunning() }) {
+		l.history.awaitLease()
 	}
 	token := atomicToken + rand.Text()
 	for i := range s.entries {

@@ -2,8 +2,8 @@ package load
 
 import (
 	"context"
-	"errors"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -12,21 +12,27 @@ import (
 	"millrace/sink"
 )
 
-// settleTimeout bounds the attempt to record an outcome after the load has been cut short.
-const settleTimeout = 10 * time.Second
-
 // An intentStore is for a database without transactions. It claims a batch's
 // entries in the ledger, inserts the batch under a token, and settles the entries.
 //
-// Claims are made in order, so a process that loses a file to another stores nothing after that place.
+// Each statement costs the server as much as thousands of rows, so a batch
+// usually makes just one: its claim, which also settles the batches before it.
 type intentStore struct {
 	*loader
 	ledger sink.IntentLedger
+	// Claims are made in order, so a process that loses a file to another stores nothing after that place.
 	claims turns
 
-	// dedup was read at the time checked. Both belong to the batch whose turn it is.
-	dedup   sink.Deduplication
-	checked time.Time
+	// These belong to the batch whose turn it is.
+	dedup        sink.Deduplication
+	checked      time.Time // when dedup was read
+	sinceChecked int       // batches
+	latest       sink.Entry
+	latestAt     time.Time // just before latest was claimed
+
+	// settling guards unsettled, and is held while it is written.
+	settling  sync.Mutex
+	unsettled []sink.Entry
 }
 
 func (l *loader) newIntentStore(ctx context.Context) (*intentStore, error) {
@@ -63,10 +69,15 @@ func (s *intentStore) write(ctx context.Context, in *insert) error {
 		err = s.insert(ctx, in, claimed)
 	}
 	s.conclude(in, err)
+	state := sink.Stored
 	if err != nil {
 		s.claims.end(err)
+		state = sink.Withdrawn
 	}
-	return errors.Join(err, s.settle(ctx, in, claimed.written, err))
+	if in.recorded() && (err == nil || !in.inDoubt) {
+		s.settleSoon(ctx, sink.InState(state, in.entries()))
+	}
+	return err
 }
 
 // A claim says when a batch was first tried, to judge whether the table still remembers its token.
@@ -77,27 +88,52 @@ type claim struct {
 
 func (s *intentStore) claim(ctx context.Context, in *insert) (c claim, err error) {
 	err = s.retry(ctx, func() error {
-		if s.dedup.Window > 0 && time.Since(s.checked) > partsRefresh {
-			dedup, err := s.deduplication(ctx)
-			if err != nil {
-				return err
-			}
-			s.dedup, s.checked = dedup, time.Now()
+		if err := s.refreshParts(ctx); err != nil {
+			return err
 		}
 		c = claim{written: s.dedup.Parts, at: time.Now()}
 		if !in.recorded() || !slices.ContainsFunc(in.jobs, func(j *job) bool { return j.piece != nil }) {
 			return nil
 		}
-		return s.ledger.Claim(ctx, withWritten(in.entries(), c.written))
+		entries := sink.InState(sink.Claimed, in.entries())
+		for i := range entries {
+			entries[i].Written = c.written
+		}
+		if err := s.flush(ctx, entries); err != nil {
+			return err
+		}
+		if err := s.checkClaim(ctx, in, entries); err != nil {
+			return err
+		}
+		s.latest, s.latestAt = entries[len(entries)-1], c.at
+		return nil
 	})
 	return c, err
 }
 
-func withWritten(entries []sink.Entry, written int64) []sink.Entry {
-	for i := range entries {
-		entries[i].Written = written
+// refreshParts lets the count of parts go stale by only a small share of the window.
+func (s *intentStore) refreshParts(ctx context.Context) error {
+	s.sinceChecked++
+	if s.dedup.Window == 0 || time.Since(s.checked) < partsRefresh && s.sinceChecked <= 1+s.dedup.Window/windowPerBatch {
+		return nil
 	}
-	return entries
+	dedup, err := s.deduplication(ctx)
+	if err == nil {
+		s.dedup, s.checked, s.sinceChecked = dedup, time.Now(), 1
+	}
+	return err
+}
+
+// checkClaim looks for a rival, unless the claim promptly continues the last one. A rival for that
+// place must have seen the last claim, and it waits out the lease before it looks, so it will see this one.
+func (s *intentStore) checkClaim(ctx context.Context, in *insert, entries []sink.Entry) error {
+	if len(entries) == 1 && entries[0].Path == s.latest.Path && entries[0].Start == s.latest.End && time.Since(s.latestAt) < claimLease {
+		return nil
+	}
+	if slices.ContainsFunc(in.jobs, func(j *job) bool { return j.file.past.mayBeRunning() }) {
+		s.history.awaitLease()
+	}
+	return s.ledger.CheckClaim(ctx, entries)
 }
 
 func (s *intentStore) insert(ctx context.Context, in *insert, c claim) error {
@@ -137,21 +173,43 @@ func forgets(dedup sink.Deduplication, written int64, age time.Duration) string 
 	return ""
 }
 
-// settle records the outcome of an insert that ended with failure, unless it is in doubt.
-func (s *intentStore) settle(ctx context.Context, in *insert, written int64, failure error) error {
-	if !in.recorded() || failure != nil && in.inDoubt {
+// settleSoon leaves outcomes for the next claim to carry, if that comes soon.
+func (s *intentStore) settleSoon(ctx context.Context, entries []sink.Entry) {
+	s.settling.Lock()
+	defer s.settling.Unlock()
+	s.unsettled = append(s.unsettled, entries...)
+	token := entries[0].Token
+	time.AfterFunc(settleDelay, func() {
+		s.settling.Lock()
+		waiting := len(s.unsettled) > 0 && s.unsettled[0].Token == token
+		s.settling.Unlock()
+		if waiting {
+			_ = s.flush(ctx, nil) // if it fails, the next one tries again
+		}
+	})
+}
+
+// flush writes the unsettled outcomes, and any claims with them.
+func (s *intentStore) flush(ctx context.Context, claims []sink.Entry) error {
+	s.settling.Lock()
+	defer s.settling.Unlock()
+	if len(s.unsettled)+len(claims) == 0 {
 		return nil
 	}
-	entries := withWritten(in.entries(), written)
-	if failure == nil && ctx.Err() == nil {
-		return s.retry(ctx, func() error { return s.ledger.Settle(ctx, entries, sink.Stored) })
+	err := s.ledger.Write(ctx, slices.Concat(s.unsettled, claims))
+	if err == nil {
+		s.unsettled = nil
+	}
+	return err
+}
+
+// finish settles the last batches of a load that ended with failure, which it returns.
+func (s *intentStore) finish(ctx context.Context, failure error) error {
+	if failure == nil {
+		return s.retry(ctx, func() error { return s.flush(ctx, nil) })
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), settleTimeout)
 	defer cancel()
-	if failure == nil {
-		return s.ledger.Settle(ctx, entries, sink.Stored)
-	}
-	// If this fails too, the next run finds the batch in doubt, which is safe.
-	_ = s.ledger.Settle(ctx, entries, sink.Withdrawn)
-	return nil
+	_ = s.flush(ctx, nil) // if this fails too, the next run finds the batches in doubt, which is safe
+	return failure
 }

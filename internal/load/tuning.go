@@ -51,8 +51,16 @@ const (
 	blockingCheck = 100 * time.Millisecond
 	// maxTurnWait ends a wait that the server cannot see, such as one for a pooler's last connection.
 	maxTurnWait = 10 * time.Second
-	// partsRefresh is how stale the count of a table's parts may be when a batch is claimed.
-	partsRefresh = 250 * time.Millisecond
+	// The count of a table's parts is read again after partsRefresh, or sooner once
+	// the batches since then could have used much of its window, at windowPerBatch each.
+	partsRefresh   = 10 * time.Second
+	windowPerBatch = 200
+	// claimLease is how long after one claim the next is safe from rivals.
+	claimLease = 500 * time.Millisecond
+	// settleDelay is how long an outcome waits for a claim to carry it.
+	settleDelay = 200 * time.Millisecond
+	// settleTimeout bounds the attempt to record outcomes after a failure.
+	settleTimeout = 10 * time.Second
 )
 
 // Tuning overrides those sizes. A field left 0 keeps its default.

@@ -108,13 +108,17 @@ func (s *stage) replacePartitions(ctx context.Context, entries []sink.Entry) err
 // attach adds the parts of all partitions under one lock.
 func (s *stage) attach(ctx context.Context, entries []sink.Entry) error {
 	if len(entries) > 0 {
-		if err := s.ledger.Claim(ctx, entries); err != nil {
-			return beforePublishing(errors.Join(err, s.ledger.Settle(ctx, entries, sink.Withdrawn)))
+		err := s.ledger.Write(ctx, sink.InState(sink.Claimed, entries))
+		if err == nil {
+			err = s.ledger.CheckClaim(ctx, entries)
+		}
+		if err != nil {
+			return beforePublishing(errors.Join(err, s.ledger.Write(ctx, sink.InState(sink.Withdrawn, entries))))
 		}
 	}
 	if err := s.db.Exec(ctx, "ALTER TABLE "+s.target.name.sql()+" ATTACH PARTITION ALL FROM "+s.name.sql(), nil); err != nil {
 		if len(entries) > 0 && !sink.InDoubt(err) {
-			_ = s.ledger.Settle(ctx, entries, sink.Withdrawn) // else the next run finds it in doubt, which is safe
+			_ = s.ledger.Write(ctx, sink.InState(sink.Withdrawn, entries)) // else the next run finds it in doubt, which is safe
 		}
 		return err
 	}
@@ -125,7 +129,7 @@ func (s *stage) recordPublished(ctx context.Context, entries []sink.Entry) error
 	if len(entries) == 0 {
 		return nil
 	}
-	if err := s.ledger.Settle(ctx, entries, sink.Stored); err != nil {
+	if err := s.ledger.Write(ctx, sink.InState(sink.Stored, entries)); err != nil {
 		return unrecorded(err)
 	}
 	return nil

@@ -120,8 +120,8 @@ func (l *ledger) Read(ctx context.Context, files []string) ([]sink.Entry, error)
 	l.target = target
 	// The order matters. Rows that were recorded before the table is seen to be empty are gone. And
 	// if another worker's rows are seen, so is any epoch that it started, when the entries are read.
-	latest, err := l.home.Query(ctx, fmt.Sprintf("SELECT epoch, max(state = %d AND row_count > 0) FROM %s WHERE target = %s "+
-		"GROUP BY epoch ORDER BY epoch DESC LIMIT 1", sink.Stored, l.name.sql(), Quote(target)), nil)
+	latest, err := l.home.Query(ctx, fmt.Sprintf("SELECT epoch, state = %d AND row_count > 0 AS has_rows FROM %s WHERE target = %s "+
+		"ORDER BY epoch DESC, has_rows DESC LIMIT 1", sink.Stored, l.name.sql(), Quote(target)), nil)
 	if err != nil || len(latest) == 0 {
 		return nil, err
 	}
@@ -141,7 +141,7 @@ func (l *ledger) Read(ctx context.Context, files []string) ([]sink.Entry, error)
 // startEpoch voids the entries so far. Workers that do so together start the same epoch.
 func (l *ledger) startEpoch(ctx context.Context) error {
 	l.epoch++
-	return l.Settle(ctx, []sink.Entry{{}}, sink.Withdrawn)
+	return l.Write(ctx, []sink.Entry{{State: sink.Withdrawn}})
 }
 
 func (l *ledger) isEmpty(ctx context.Context, engine string) (bool, error) {
@@ -174,7 +174,7 @@ func (l *ledger) readSettled(ctx context.Context, files []string, engine string)
 		if slices.ContainsFunc(claims, func(e sink.Entry) bool { return e.Age < claimGrace }) {
 			err = pause(ctx, settledPoll)
 		} else {
-			err = l.Settle(ctx, claims, sink.Withdrawn)
+			err = l.Write(ctx, sink.InState(sink.Withdrawn, claims))
 		}
 		if err != nil {
 			return nil, err
@@ -247,32 +247,35 @@ func (l *ledger) entries(ctx context.Context, files []string) ([]sink.Entry, err
 	return entries, nil
 }
 
-// Claim writes and then looks, so of two processes that claim one place at least one sees the other.
-func (l *ledger) Claim(ctx context.Context, entries []sink.Entry) error {
-	if err := l.Settle(ctx, entries, sink.Claimed); err != nil {
-		return err
-	}
-	lowest, highest := entries[0].Path, entries[0].Path
+func (l *ledger) CheckClaim(ctx context.Context, entries []sink.Entry) error {
+	own, lowest, highest := map[[3]string]bool{}, entries[0].Path, entries[0].Path
 	for _, entry := range entries {
+		own[[3]string{entry.Path, strconv.FormatInt(entry.Generation, 10), strconv.FormatInt(entry.Start, 10)}] = entry.Start < entry.End
 		lowest, highest = min(lowest, entry.Path), max(highest, entry.Path)
 	}
-	rivals, err := l.home.Query(ctx, fmt.Sprintf(`SELECT 1 FROM %s
-		WHERE target = %s AND epoch = %d AND path BETWEEN %s AND %s AND range_start < range_end
-		GROUP BY path, generation, range_start
-		HAVING max(token = %s) AND uniqExactIf(token, token != %[6]s) > uniqExactIf(token, token != %[6]s AND state = %d) LIMIT 1`,
-		l.name.sql(), Quote(l.target), l.epoch, Quote(lowest), Quote(highest), Quote(entries[0].Token), sink.Withdrawn), nil)
-	if len(rivals) > 0 {
-		return sink.ErrContested
+	// Grouping on the server would cost several times as much as this plain read.
+	rows, err := l.home.Query(ctx, fmt.Sprintf("SELECT path, generation, range_start, token, state FROM %s WHERE target = %s "+
+		"AND path BETWEEN %s AND %s AND epoch = %d AND range_start < range_end", l.name.sql(), Quote(l.target), Quote(lowest), Quote(highest), l.epoch), nil)
+	rivals := map[string]string{} // the highest state, by token
+	for _, row := range rows {
+		if token := row[3]; token != entries[0].Token && own[[3]string(row)] {
+			rivals[token] = max(rivals[token], row[4])
+		}
+	}
+	for _, state := range rivals {
+		if state != strconv.Itoa(int(sink.Withdrawn)) {
+			return sink.ErrContested
+		}
 	}
 	return err
 }
 
-func (l *ledger) Settle(ctx context.Context, entries []sink.Entry, state sink.EntryState) error {
+func (l *ledger) Write(ctx context.Context, entries []sink.Entry) error {
 	block := l.rows.Schema().NewBlock()
 	defer block.Release()
 	for row, entry := range entries {
 		texts, numbers := entry.Values()
-		texts, numbers = append([]string{l.target}, texts...), append(numbers, l.epoch, int64(state), entry.Written)
+		texts, numbers = append([]string{l.target}, texts...), append(numbers, l.epoch, int64(entry.State), entry.Written)
 		for i := range block.Columns {
 			switch column := &block.Columns[i]; {
 			case i < len(texts):
