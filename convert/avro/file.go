@@ -101,7 +101,7 @@ func (d *fileDecoder) decodeBlock(data []byte, at, count int) error {
 // JSON spells a record that has been decoded as a JSON object.
 func (p *Plan) JSON(record []byte) []byte {
 	choice, size, _ := p.schema.Choose(record)
-	r := NewReader(p.schema.chosen(choice), shred.ValueName, nil)
+	r := NewReader(p.schema.Chosen(choice), shred.ValueName, nil)
 	if _, fault := r.Read(record, size); fault != nil {
 		return nil
 	}

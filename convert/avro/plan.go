@@ -113,6 +113,9 @@ func timestamp(scale int, zone *time.Location) cast.Type {
 
 func spelling(column batch.Type) cast.Type { return cast.Type{Kind: cast.Text, Spells: &column} }
 
+// RawJSON is the logical type of a string that holds any JSON value, for a Type that is built and not parsed.
+const RawJSON = "raw JSON"
+
 // logicalTypes has, by kind and name, the logical types that are encoded as their kind is.
 // As the specification says, any that is unknown or on the wrong kind is ignored.
 var logicalTypes = map[[2]string]cast.Type{
@@ -125,6 +128,7 @@ var logicalTypes = map[[2]string]cast.Type{
 	{"long", "local-timestamp-millis"}: timestamp(3, nil),
 	{"long", "local-timestamp-micros"}: timestamp(6, nil),
 	{"long", "local-timestamp-nanos"}:  timestamp(9, nil),
+	{"string", RawJSON}: {Kind: cast.JSON},
 	{"string", "uuid"}:                 spelling(batch.Type{Kind: batch.UUID, Width: 16}),
 
 	{"int", "org.apache.kafka.connect.data.Date"}:       {Kind: cast.Date, Width: 4},

@@ -245,6 +245,9 @@ func (r *Reader) spend(values int) bool {
 	return r.values <= shred.MaxValues
 }
 
+// Infinity is the least magnitude with which Debezium sends an infinite timestamp, whatever the unit.
+const Infinity = 9223372036825200000
+
 func (r *Reader) readRare(n *node, data []byte, at int) int {
 	v := n.vector
 	switch n.op {
@@ -256,12 +259,10 @@ func (r *Reader) readRare(n *node, data []byte, at int) int {
 	case opAsJSON:
 		return r.readAsJSON(n, data, at)
 	case opTimestamp:
-		// Debezium sends PostgreSQL's infinities as numbers from these on, whatever the unit.
-		const infinity = 9223372036825200000
 		ticks, end := long(data, at)
-		if ticks >= infinity {
+		if ticks >= Infinity {
 			ticks = math.MaxInt64
-		} else if ticks <= -infinity {
+		} else if ticks <= -Infinity {
 			ticks = math.MinInt64
 		}
 		shred.Add64(v, uint64(ticks))

@@ -193,10 +193,11 @@ func (t *Type) Choose(data []byte) (choice, size int, fault *convert.Reject) {
 
 // NewReader implements shred.Schema.
 func (t *Type) NewReader(choice int, name string, m *convert.Mapping) (shred.Reader, error) {
-	return NewReader(t.chosen(choice), name, m), nil
+	return NewReader(t.Chosen(choice), name, m), nil
 }
 
-func (t *Type) chosen(choice int) *Type {
+// Chosen returns the type that Choose chose.
+func (t *Type) Chosen(choice int) *Type {
 	if t.Kind == "union" {
 		return t.Elems[choice]
 	}

@@ -167,7 +167,7 @@ func newIndex(file protoreflect.FileDescriptor) *index {
 	return x
 }
 
-// add leaves out the entries of maps, which a schema's text does not declare and Confluent does not count.
+// add leaves out the entries of maps, which Confluent's Java serializer counts after all the declared types.
 func (x *index) add(messages protoreflect.MessageDescriptors) (places []place) {
 	for i := range messages.Len() {
 		if message := messages.Get(i); !message.IsMapEntry() {

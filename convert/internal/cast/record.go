@@ -81,7 +81,7 @@ func routesOf(m *convert.Mapping, field *convert.Field, t *Type, steps []step) (
 		} else if t.Kind == Struct {
 			next.index = findName(t.Names, inner.Name)
 		}
-		if next.index < 0 && m.Options.Evolving {
+		if next.index < 0 && t.Kind == Struct && m.Options.Evolving {
 			continue
 		}
 		if next.index < 0 {
