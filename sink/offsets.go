@@ -3,6 +3,7 @@ package sink
 import (
 	"context"
 	"errors"
+	"time"
 )
 
 // An OffsetKeeper is a table of a Transactor, with a consumer's offsets beside it.
@@ -23,6 +24,8 @@ type Offset struct {
 	// Version counts the changes to Next, so it is 0 before the first. Next alone
 	// would not do for comparing: after a rewind it takes the same values again.
 	Version int64
+	// Updated is when it was stored. SetOffsets ignores it.
+	Updated time.Time
 }
 
 // ErrNewerFormat means that bookkeeping was written by a later version of this program.

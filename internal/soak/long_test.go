@@ -4,6 +4,7 @@ package soak
 
 import (
 	"bytes"
+	"flag"
 	"fmt"
 	"os"
 	"regexp"
@@ -19,10 +20,15 @@ import (
 	"millrace/internal/testserver/kafkatest"
 )
 
+var (
+	faults   = flag.Int("faults", 200, "the least number of faults")
+	messages = flag.Int("messages", 10_000_000, "the least number of messages")
+)
+
 func TestSoak(t *testing.T) {
 	b := newBroker(t, kafkatest.Options{})
 	for name, newDatabase := range databases {
-		t.Run(name, func(t *testing.T) { newTrial(t, b, newDatabase(t), 12, 30_000).run(200, 10_000_000) })
+		t.Run(name, func(t *testing.T) { newTrial(t, b, newDatabase(t), 12, 30_000).run(*faults, *messages) })
 	}
 }
 
@@ -91,10 +97,7 @@ func BenchmarkLatency(b *testing.B) {
 // up behind a database that is frozen and then down, and while it catches up.
 func BenchmarkBacklog(b *testing.B) {
 	const size = 1000
-	messages := 10_000_000
-	if testing.Short() {
-		messages /= 10
-	}
+	messages := *messages
 	f, topic, db := measured(b, "id Int64, note String")
 	f.join()
 	padding := bytes.Repeat([]byte("x"), size)

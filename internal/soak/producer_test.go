@@ -16,20 +16,24 @@ import (
 
 // A message's id modulo cycle says what is special about it.
 const (
-	cycle     = 1999
-	malformed = 100
-	tooLarge  = 500 // until the column is widened
-	refused   = 900 // by a constraint
-	tombstone = 1300
-	twoRows   = 1700
+	cycle     = 499
+	malformed = 50
+	tooLarge  = 150 // until the column is widened
+	refused   = 250 // by a constraint
+	tombstone = 350
+	twoRows   = 450
 )
 
 // note is in every row, which shows a proxy where the rows are.
 const note = "a row of the fault test"
 
+// laterFields are what the writer's changing schema adds.
+var laterFields = []string{``, `"late":7,`, `"late":null,"nested":{"a":[1]},`}
+
 func message(id int) []byte {
 	row := func(line, size, amount int) []byte {
-		return fmt.Appendf(nil, `{"id":%d,"line":%d,"size":%d,"amount":%d,"note":%q,"late":%d}`, id, line, size, amount, note, id%100)
+		return fmt.Appendf(nil, `{"id":%d,%s"line":%d,"size":%d,"amount":%d,"note":%q}`,
+			id, laterFields[id/10_000%len(laterFields)], line, size, amount, note)
 	}
 	switch id % cycle {
 	case malformed:

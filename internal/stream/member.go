@@ -84,7 +84,10 @@ func (s *stream) runGeneration(ctx, running context.Context, generation *kafka.G
 
 	var routes errgroup.Group
 	for name, partitions := range tables {
-		r := &route{stream: s, name: name, partitions: partitions, generation: generation, member: w, waiter: s.newWaiter()}
+		r := &route{
+			stream: s, name: name, partitions: partitions, generation: generation,
+			routes: len(tables), member: w, waiter: s.newWaiter(),
+		}
 		routes.Go(func() error {
 			err := r.run(ctx, running)
 			if err != nil {

@@ -67,7 +67,8 @@ type Options struct {
 	FlushInterval time.Duration
 	// BatchRows and BatchBytes seal a batch sooner.
 	BatchRows, BatchBytes int
-	// Lanes is the number of inserts in flight to one table.
+	// Lanes is the number of inserts in flight, shared among the tables, each of
+	// which has at least one.
 	Lanes int
 
 	// Budget is shared by the pipelines of a process.

@@ -201,6 +201,9 @@ func (a *attempt) findRows(ctx context.Context, dedup sink.Deduplication) (store
 		}
 		return sink.OffsetSearch{Column: offset, From: span.From, To: span.To, Equal: equal}
 	})
+	if sink.CauseOf(err) == sink.Denied {
+		return nil, false, nil
+	}
 	// Rows from elsewhere have the columns' defaults, and pass for the very first message.
 	first := place{TopicPartition: kafka.TopicPartition{Topic: a.intent.Ranges[0].Topic}}
 	return stored, topic != "" || len(stored) != 1 || !stored[first], err

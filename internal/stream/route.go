@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"runtime"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -20,8 +21,12 @@ type route struct {
 	name       string
 	partitions []kafka.TopicPartition
 	generation *kafka.Generation
+	// routes counts the member's routes, which share its cores and memory.
+	routes int
 	// member paces the joining of the group, and waiter this route.
 	member, waiter *waiter
+	// reopened says that no batch is stored since the table last seemed changed.
+	reopened atomic.Bool
 }
 
 // A delivery is a way of storing batches together with the progress made.
@@ -39,18 +44,20 @@ type delivery interface {
 // ends. It returns only fatal errors.
 func (r *route) run(ctx, running context.Context) error {
 	defer r.waiter.trouble(false)
-	for justChanged := (time.Time{}); ; {
+	for {
 		err := r.attempt(ctx, running)
-		if fatal := r.asFatal(err); fatal != nil {
+		if fatal := r.asFatal(err); fatal != nil || err == nil {
 			return fatal
 		}
-		if err == nil || running.Err() != nil || r.generation.Err() != nil {
+		if running.Err() != nil || r.generation.Err() != nil {
+			if !errors.Is(err, context.Canceled) {
+				r.Log.Warn("leaving work to the partitions' next owner", "table", r.name, "error", err)
+			}
 			return nil
 		}
 		changed := errors.Is(err, errTableChanged) || sink.CauseOf(err) == sink.Changed
-		if changed && time.Since(justChanged) > pollInterval {
+		if changed && !r.reopened.Swap(true) {
 			r.Log.Info("the table has changed; reading it again", "table", r.name)
-			justChanged = time.Now()
 			continue
 		}
 		r.waiter.wait(running, err)
@@ -59,11 +66,13 @@ func (r *route) run(ctx, running context.Context) error {
 
 // attempt opens the table and runs the lanes from the stored offsets, until one fails.
 func (r *route) attempt(ctx, running context.Context) error {
+	endTurn := r.turn(running)
 	t, err := r.openTarget(running, r.name, r.partitions)
+	endTurn()
 	if err != nil {
 		return err
 	}
-	d := r.newDelivery(t, running)
+	d := r.newDelivery(t, running.Done())
 	ranges, err := r.ranges(ctx, d)
 	if err != nil {
 		return err
@@ -73,21 +82,21 @@ func (r *route) attempt(ctx, running context.Context) error {
 	defer quiet.Stop()
 
 	lanes, running := errgroup.WithContext(running)
-	shares := divide(ranges, r.Lanes)
+	shares := divide(ranges, max(1, r.Lanes/r.routes))
 	for _, share := range shares {
-		lanes.Go(func() error { return r.runLane(ctx, running, t, d, share, len(shares)) })
+		lanes.Go(func() error { return r.runLane(ctx, running, t, d, share, len(shares)*r.routes) })
 	}
 	return lanes.Wait()
 }
 
-func (r *route) newDelivery(t *target, running context.Context) delivery {
+func (r *route) newDelivery(t *target, stopping <-chan struct{}) delivery {
 	if r.AtLeastOnce {
 		return &atLeastOnce{target: t, commit: r.generation.Commit}
 	}
 	if keeper, ok := t.table.(sink.OffsetKeeper); ok {
 		return &transactions{target: t, commit: r.generation.Commit, keeper: keeper}
 	}
-	return &intents{target: t, commit: r.generation.Commit, stopping: running.Done()}
+	return &intents{target: t, commit: r.generation.Commit, stopping: stopping}
 }
 
 // ranges returns what is left to read. It records any start that it had to
@@ -163,8 +172,8 @@ func divide(ranges []kafka.Range, lanes int) [][]kafka.Range {
 
 // runLane reads, decodes and stores until running ends, and then stores what it has read.
 func (r *route) runLane(ctx, running context.Context, t *target, d delivery, ranges []kafka.Range, lanes int) error {
-	// Fetched bytes get an eighth of the budget, and the two batches the rest.
-	buffer := min(kafka.DefaultBufferBytes, r.Budget.Share()/8/int64(lanes))
+	// The share shrinks as more lanes begin, so a lane takes only a part of its part.
+	buffer := min(kafka.DefaultBufferBytes, r.Budget.Share()/4/int64(lanes))
 	r.Budget.Add(buffer)
 	defer r.Budget.Add(-buffer)
 	chunks := chunker{reader: r.newReader(running, ranges, buffer), maxMessages: t.table.Schema().BlockRows()}
@@ -201,6 +210,7 @@ func (s *stream) newReader(ctx context.Context, ranges []kafka.Range, buffer int
 }
 
 func (r *route) write(ctx context.Context, t *target, d delivery, l *load) error {
+	defer r.turn(ctx)()
 	if err := t.followSchema(ctx, l); err != nil {
 		return err
 	}
@@ -217,6 +227,7 @@ func (r *route) write(ctx context.Context, t *target, d delivery, l *load) error
 	}
 	trap("committed")
 	t.report(l)
+	r.reopened.Store(false)
 	r.waiter.succeeded()
 	r.member.succeeded()
 	return nil

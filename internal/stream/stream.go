@@ -34,6 +34,9 @@ type stream struct {
 	// Both are fixed before the group is joined.
 	latest, ends offsets
 
+	// turns bounds the calls to the database, however many tables there are.
+	turns chan struct{}
+
 	mu          sync.Mutex
 	troubles    int             // the pipeline is ready while there are none
 	extraFields map[string]bool // those already logged
@@ -43,7 +46,8 @@ func newStream(o Options) *stream {
 	o.FlushInterval = cmp.Or(o.FlushInterval, DefaultFlushInterval)
 	o.BatchRows = cmp.Or(o.BatchRows, DefaultBatchRows)
 	o.BatchBytes = cmp.Or(o.BatchBytes, DefaultBatchBytes)
-	o.Lanes = cmp.Or(o.Lanes, min(max(1, runtime.GOMAXPROCS(0)/2), 4))
+	// The server takes an insert on one thread, so even two cores have use for two.
+	o.Lanes = cmp.Or(o.Lanes, min(max(2, runtime.GOMAXPROCS(0)/2), 4))
 	o.Group.SessionTimeout = cmp.Or(o.Group.SessionTimeout, kafka.DefaultSessionTimeout)
 	o.Budget = cmp.Or(o.Budget, batch.NewBudget(DefaultBudget))
 	o.Log = cmp.Or(o.Log, slog.Default())
@@ -52,7 +56,22 @@ func newStream(o Options) *stream {
 	}
 	o.Convert.IgnoreExtra, o.Convert.DeleteTombstones = true, o.DeleteTombstones
 	o.Convert.Values.Exact = o.Convert.Values.Exact || o.CreateTable // a guessed type must not round
-	return &stream{Options: o, client: kafka.NewClient(o.Kafka), extraFields: map[string]bool{}}
+	return &stream{
+		Options: o, client: kafka.NewClient(o.Kafka),
+		turns: make(chan struct{}, max(o.Lanes, minTurns)), extraFields: map[string]bool{},
+	}
+}
+
+const minTurns = 16
+
+// turn waits for a turn at the database, and returns the function that ends it.
+func (s *stream) turn(ctx context.Context) (end func()) {
+	select {
+	case s.turns <- struct{}{}:
+		return func() { <-s.turns }
+	case <-ctx.Done():
+		return func() {} // the caller's next call fails
+	}
 }
 
 // connect opens whichever of the database and the dead-letter topic is not open yet.
@@ -126,6 +145,7 @@ func Run(ctx context.Context, stop <-chan struct{}, o Options) error {
 	if s.End.After(time.Now()) {
 		return fmt.Errorf("the end time %s has not come yet", s.End.Format(time.RFC3339))
 	}
+	defer s.Budget.Join()() // this share is for fetched bytes; each lane has one for its batches
 	running, cancel := until(ctx, stop)
 	defer cancel()
 
@@ -197,13 +217,10 @@ func until(ctx context.Context, done <-chan struct{}) (context.Context, context.
 	return ctx, cancel
 }
 
-// sleep reports whether the whole time passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
+func sleep(ctx context.Context, d time.Duration) {
 	select {
 	case <-time.After(d):
-		return true
 	case <-ctx.Done():
-		return false
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"regexp"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 	"millrace/internal/testserver"
 	"millrace/internal/testserver/chtest"
 	"millrace/internal/testserver/kafkatest"
+	"millrace/sources/kafka"
 )
 
 func TestEachMessageIsRowsOrOneReject(t *testing.T) {
@@ -75,7 +77,7 @@ func TestStopStoresTheOpenBatch(t *testing.T) {
 	r.ids(0, 10)
 	r.FlushInterval, r.Budget = time.Hour, newStream(Options{}).Budget
 	stop := r.start()
-	r.waitFor("the messages to be read", func() bool { return r.Budget.Used()%(1<<20) != 0 })
+	r.waitFor("the messages to be read", func() bool { return r.Budget.Used() > kafka.DefaultBufferBytes })
 	stop()
 	r.expect("SELECT count() FROM t", "10")
 	if used, lag := r.Budget.Used(), r.status().Positions[0].Lag(); used != 0 || lag != 0 {
@@ -245,6 +247,35 @@ func TestTopicsAreRoutedByName(t *testing.T) {
 	r.await("SELECT id FROM "+table(".a"), "2")
 	create(table(".late"))
 	r.await("SELECT id FROM "+table(".late"), "3")
+}
+
+func TestAddedPartitionIsPickedUp(t *testing.T) {
+	r := onClickHouse(t, 1, "id Int32")
+	r.Group.SessionTimeout = 2 * time.Second
+	r.ids(0, 1)
+	r.start()
+	r.await("SELECT count() FROM t", "1")
+	r.addPartition()
+	r.ids(1, 5)
+	r.await("SELECT id FROM t ORDER BY id", "0,1,2,3,4")
+}
+
+func TestMembersDrainTogether(t *testing.T) {
+	onBoth(t, 6, "id integer", func(r *rig) {
+		r.ids(0, 60_000)
+		r.BatchRows = 5000
+		var members sync.WaitGroup
+		for range 3 {
+			members.Go(func() {
+				err := r.tryDrain()
+				// Whoever finishes first must find all of it stored.
+				if got, _ := r.do("SELECT count(*), count(DISTINCT id) FROM t"); err != nil || flatten(got) != "60000 60000" {
+					r.t.Errorf("got %q and error %v", got, err)
+				}
+			})
+		}
+		members.Wait()
+	})
 }
 
 func TestEnvelopeColumnsAndCSV(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"millrace/sink"
 	"millrace/sources/kafka"
@@ -24,6 +25,7 @@ type transactions struct {
 // resume takes the database's offsets, except where someone has reset the
 // group's on purpose, which erases their note.
 func (d *transactions) resume(ctx context.Context, partitions []kafka.TopicPartition) (offsets, error) {
+	defer d.turn(ctx)()
 	// The database is read first, so that a member that is paused after seeing a
 	// reset cannot apply it again once its successor has.
 	rows, err := d.keeper.Offsets(ctx, d.Group.Name)
@@ -34,27 +36,43 @@ func (d *transactions) resume(ctx context.Context, partitions []kafka.TopicParti
 	if err != nil {
 		return nil, err
 	}
-	kept := offsets{}
+	next := offsetsOf(notes)
 	d.versions = map[kafka.TopicPartition]int64{}
 	for _, row := range rows {
 		p := kafka.TopicPartition{Topic: row.Topic, Partition: row.Partition}
-		kept[p], d.versions[p] = row.Next, row.Version
-	}
-	next, changed := offsetsOf(notes), offsets{}
-	for p, note := range notes {
-		offset, found := kept[p]
-		reset := !note.follows && note.offset != kafka.NoOffset
-		if found && !reset && !disabled("offsets") {
-			next[p] = offset
-		} else if found && offset != note.offset {
-			d.Log.Info("the group's offset was moved; following it", "partition", p, "from", offset, "to", note.offset)
+		note, mine := notes[p]
+		if !mine {
+			continue
 		}
-		if next[p] != kafka.NoOffset {
-			changed[p] = next[p]
+		d.versions[p] = row.Version
+		switch {
+		case note.offset == kafka.NoOffset:
+			if err := d.requireSameTopic(ctx, p, row); err != nil {
+				return nil, err
+			}
+			next[p] = row.Next
+		case note.follows && !disabled("offsets"):
+			next[p] = row.Next
+		case note.offset != row.Next:
+			d.Log.Info("the group's offset was moved; following it", "partition", p, "from", row.Next, "to", note.offset)
 		}
 	}
 	// Writing them back fences the earlier owner now, rather than at the first batch.
-	return next, d.move(ctx, changed)
+	known := maps.Clone(next)
+	maps.DeleteFunc(known, func(_ kafka.TopicPartition, offset int64) bool { return offset == kafka.NoOffset })
+	return next, d.move(ctx, known)
+}
+
+// requireSameTopic is for a partition that Kafka has no offset for. It may have
+// expired, or gone with the topic. In a new topic of the same name, messages
+// before the stored offset are younger than that offset, and would be skipped.
+func (d *transactions) requireSameTopic(ctx context.Context, p kafka.TopicPartition, row sink.Offset) error {
+	younger, err := d.client.OffsetsAt(ctx, []kafka.TopicPartition{p}, row.Updated.Add(time.Millisecond))
+	if err != nil || younger[p] >= row.Next {
+		return err
+	}
+	return fatalf("%v seems to have been created again since offset %d was stored for group %q; "+
+		"reset the group's offsets in Kafka to where it should go on, or use a new group", p, row.Next, d.Group.Name)
 }
 
 func (d *transactions) move(ctx context.Context, next offsets) error {

@@ -41,6 +41,27 @@ func TestTheTableOfOffsetsIsTheTruth(t *testing.T) {
 	}
 }
 
+func TestOffsetsOutliveTheGroupButNotTheTopic(t *testing.T) {
+	r := onPostgreSQL(t, 1, "id integer")
+	r.ids(0, 2)
+	r.drain()
+	deleted, err := r.admin().DeleteGroup(t.Context(), r.Group.Name)
+	testserver.Check(t, errors.Join(err, deleted.Err))
+	r.ids(2, 3)
+	r.drain()
+	r.expect("SELECT id FROM t ORDER BY id", "0,1,2")
+
+	_, err = r.admin().DeleteTopic(t.Context(), r.topic.Name)
+	testserver.Check(t, err)
+	r.waitFor("the topic to be made again", func() bool { return r.topic.Broker.CreateTopic(r.topic.Name, 1) == nil })
+	r.waitFor("its offsets to go", func() bool { return r.status().Positions[0].Committed < 0 })
+	r.ids(3, 8)
+	r.expectError(r.tryDrain(), "created again")
+	r.reset(map[int32]int64{0: 0}, "")
+	r.drain()
+	r.expect("SELECT id FROM t ORDER BY id", "0,1,2,3,4,5,6,7")
+}
+
 func TestStaleOffsetsAreRefused(t *testing.T) {
 	ctx := t.Context()
 	db, err := pgcopy.Open(ctx, pgtest.NewDatabase(t).URL)

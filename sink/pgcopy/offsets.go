@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strconv"
+	"time"
 
 	"millrace/sink"
 )
@@ -41,15 +42,18 @@ func (t *Table) Offsets(ctx context.Context, group string) ([]sink.Offset, error
 	if err := t.db.createTable(ctx, t.offsetsTable(), fmt.Sprintf(createOffsets, t.offsetsTable())); err != nil {
 		return nil, err
 	}
-	rows, err := t.db.Query(ctx, `SELECT kafka_topic, kafka_partition, next_offset, version, format_version
-		FROM `+t.offsetsTable()+` WHERE consumer_group = $1`, group)
+	rows, err := t.db.Query(ctx, `SELECT kafka_topic, kafka_partition, next_offset, version, format_version,
+		(extract(epoch FROM updated_at) * 1000)::bigint FROM `+t.offsetsTable()+` WHERE consumer_group = $1`, group)
 	offsets := make([]sink.Offset, len(rows))
 	for i, row := range rows {
 		if format := number(row[4]); format > offsetsFormat {
 			return nil, failure(sink.Invalid, "table %s has format %d for group %q, and this ingestd knows format %d; %w",
 				t.offsetsTable(), format, group, offsetsFormat, sink.ErrNewerFormat)
 		}
-		offsets[i] = sink.Offset{Topic: row[0], Partition: int32(number(row[1])), Next: number(row[2]), Version: number(row[3])}
+		offsets[i] = sink.Offset{
+			Topic: row[0], Partition: int32(number(row[1])), Next: number(row[2]),
+			Version: number(row[3]), Updated: time.UnixMilli(number(row[5])),
+		}
 	}
 	return offsets, err
 }
