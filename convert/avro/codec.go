@@ -37,17 +37,17 @@ var codecs = map[string]func(dst, block []byte) ([]byte, error){
 }
 
 // expand appends the blocks' records to dst, and makes the blocks' ends places in it.
-func (b *Blocks) expand(dst []byte, codec string) ([]byte, error) {
+func (b *blocks) expand(dst []byte, codec string) ([]byte, error) {
 	start := 0
-	for i, stored := range b.blocks {
+	for i, stored := range b.list {
 		var err error
-		switch dst, err = codecs[codec](dst, b.Data[start:stored.end]); {
+		switch dst, err = codecs[codec](dst, b.data[start:stored.end]); {
 		case errors.Is(err, errTooLarge) || len(dst) > maxBlocks:
 			return nil, errTooLarge
 		case err != nil:
 			return nil, fmt.Errorf("%w: %s: %w", errDamaged, codec, err)
 		}
-		start, b.blocks[i].end = stored.end, len(dst)
+		start, b.list[i].end = stored.end, len(dst)
 	}
 	return dst, nil
 }

@@ -35,40 +35,38 @@ var (
 // IsFile reports whether the first bytes of a file are those of a container.
 func IsFile(head []byte) bool { return bytes.HasPrefix(head, []byte(magic)) }
 
-// A File is an object container file that is being read from its start.
-type File struct {
-	// SchemaText is the writer's schema, and Codec the name of the compression.
-	SchemaText, Codec string
+// A container is a file that is being read from its start.
+type container struct {
+	schemaText, codec string
 
 	reader *bufio.Reader
 	marker [markerSize]byte
 }
 
-// OpenFile reads a file's header.
-func OpenFile(r io.Reader) (*File, error) {
-	f := &File{reader: bufio.NewReader(r)}
-	if head, err := f.reader.Peek(len(magic)); !IsFile(head) {
+func openContainer(r io.Reader) (*container, error) {
+	c := &container{reader: bufio.NewReader(r)}
+	if head, err := c.reader.Peek(len(magic)); !IsFile(head) {
 		if err != nil && !errors.Is(err, io.EOF) {
 			return nil, err
 		}
-		return nil, errors.New("this is not an Avro container file; check --format")
+		return nil, errors.New("it does not start as an Avro container file does; check the file, or leave out --format")
 	}
-	_, _ = f.reader.Discard(len(magic)) // they were just peeked at
-	if err := f.readMetadata(); err != nil {
+	_, _ = c.reader.Discard(len(magic)) // they were just peeked at
+	if err := c.readMetadata(); err != nil {
 		return nil, err
 	}
-	if f.Codec = cmp.Or(f.Codec, "null"); codecs[f.Codec] == nil {
-		return nil, fmt.Errorf("the Avro file has the codec %.32q; write it with null, deflate, snappy, zstandard, bzip2 or xz", f.Codec)
+	if c.codec = cmp.Or(c.codec, "null"); codecs[c.codec] == nil {
+		return nil, fmt.Errorf("the Avro file has the codec %.32q; write it with null, deflate, snappy, zstandard, bzip2 or xz", c.codec)
 	}
-	return f, f.readFull(f.marker[:])
+	return c, c.readFull(c.marker[:])
 }
 
-func (f *File) readMetadata() error {
+func (c *container) readMetadata() error {
 	for room := int64(maxHeader); ; {
-		count, err := f.readLong()
+		count, err := c.readLong()
 		if count < 0 && err == nil {
 			count = -count
-			_, err = f.readLong()
+			_, err = c.readLong()
 		}
 		if count == 0 || err != nil {
 			return err
@@ -76,7 +74,7 @@ func (f *File) readMetadata() error {
 		for range count {
 			var entry [2][]byte
 			for i := range entry {
-				size, err := f.readLong()
+				size, err := c.readLong()
 				if err != nil {
 					return err
 				}
@@ -84,36 +82,36 @@ func (f *File) readMetadata() error {
 					return fmt.Errorf("%w, or its header is over %d MiB", errDamaged, maxHeader>>20)
 				}
 				room -= size + 1
-				if entry[i], err = f.appendBytes(nil, int(size)); err != nil {
+				if entry[i], err = c.appendBytes(nil, int(size)); err != nil {
 					return err
 				}
 			}
 			switch string(entry[0]) {
 			case "avro.schema":
-				f.SchemaText = string(entry[1])
+				c.schemaText = string(entry[1])
 			case "avro.codec":
-				f.Codec = string(entry[1])
+				c.codec = string(entry[1])
 			}
 		}
 	}
 }
 
-func (f *File) readLong() (int64, error) {
-	n, err := binary.ReadVarint(f.reader)
+func (c *container) readLong() (int64, error) {
+	n, err := binary.ReadVarint(c.reader)
 	return n, unexpected(err)
 }
 
-func (f *File) readFull(dst []byte) error {
-	_, err := io.ReadFull(f.reader, dst)
+func (c *container) readFull(dst []byte) error {
+	_, err := io.ReadFull(c.reader, dst)
 	return unexpected(err)
 }
 
 // appendBytes takes memory as the bytes arrive, because a damaged size can be anything.
-func (f *File) appendBytes(dst []byte, size int) ([]byte, error) {
+func (c *container) appendBytes(dst []byte, size int) ([]byte, error) {
 	for size > 0 {
 		step := min(size, max(len(dst), 1<<20))
 		dst, size = slices.Grow(dst, step)[:len(dst)+step], size-step
-		if err := f.readFull(dst[len(dst)-step:]); err != nil {
+		if err := c.readFull(dst[len(dst)-step:]); err != nil {
 			return dst, err
 		}
 	}
@@ -127,26 +125,25 @@ func unexpected(err error) error {
 	return err
 }
 
-// Blocks is some consecutive blocks of a file.
-type Blocks struct {
-	// Data has the blocks' records, as they are stored.
-	Data    []byte
-	Records int64
-	blocks  []block
+// blocks is some consecutive blocks of a file, whose records are in data.
+type blocks struct {
+	data    []byte
+	records int
+	list    []block
 }
 
 type block struct{ records, end int }
 
-// ReadBlock adds the file's next block to b, or returns io.EOF.
-func (f *File) ReadBlock(b *Blocks) error {
-	if _, err := f.reader.Peek(1); err != nil {
+// readBlock adds the file's next block to b, or returns io.EOF. If it fails it leaves b as it was.
+func (c *container) readBlock(b *blocks) error {
+	if _, err := c.reader.Peek(1); err != nil {
 		return err
 	}
-	count, err := f.readLong()
+	count, err := c.readLong()
 	if err != nil {
 		return err
 	}
-	size, err := f.readLong()
+	size, err := c.readLong()
 	switch {
 	case err != nil:
 		return err
@@ -155,13 +152,14 @@ func (f *File) ReadBlock(b *Blocks) error {
 	case size > maxBlocks:
 		return errTooLarge
 	}
-	end := len(b.Data) + int(size)
-	if b.Data, err = f.appendBytes(b.Data, int(size)+markerSize); err != nil {
+	end := len(b.data) + int(size)
+	data, err := c.appendBytes(b.data, int(size)+markerSize)
+	if err != nil {
 		return err
 	}
-	if !bytes.Equal(b.Data[end:], f.marker[:]) {
+	if !bytes.Equal(data[end:], c.marker[:]) {
 		return fmt.Errorf("%w: a block does not end in the file's marker", errDamaged)
 	}
-	b.Data, b.Records, b.blocks = b.Data[:end], b.Records+count, append(b.blocks, block{int(count), end})
+	b.data, b.records, b.list = data[:end], b.records+int(count), append(b.list, block{int(count), end})
 	return nil
 }

@@ -3,7 +3,10 @@ package avro
 import (
 	"errors"
 	"fmt"
+	"io"
 	"sync"
+
+	"github.com/zeebo/xxh3"
 
 	"millrace/batch"
 	"millrace/convert"
@@ -11,27 +14,48 @@ import (
 	"millrace/convert/internal/shred"
 )
 
-// Fields describes as new columns the fields of the schema's records.
-func (t *Type) Fields() ([]batch.Field, error) {
-	var records []*Type
-	for _, branch := range t.Elems {
-		if t.Kind == "union" && branch.Kind != "null" {
-			records = append(records, branch)
-		}
-	}
-	switch len(records) {
-	case 0:
-		return shred.Fields(NewReader(t, shred.ValueName, nil)), nil
-	case 1:
-		return records[0].Fields()
-	}
-	return nil, errors.New("the Avro schema has several types of record; create the table yourself")
+// A File is an object container file. It implements convert.TypedFile.
+type File struct {
+	*container
+	schema *Type
+	// rows counts those that Next has returned, and err is what it has yet to return.
+	rows     int64
+	err      error
+	decoders sync.Pool
 }
 
-// A Plan converts the blocks of files of one schema into one table. It is safe for concurrent use.
-type Plan struct {
-	schema   *Type
-	decoders sync.Pool
+// OpenFile reads a file's header.
+func OpenFile(r io.Reader) (*File, error) {
+	c, err := openContainer(r)
+	if err != nil {
+		return nil, err
+	}
+	schema, err := Parse(c.schemaText)
+	return &File{container: c, schema: schema}, err
+}
+
+// Names returns the names of the fields of the file's first type of record.
+func (f *File) Names() []string { return f.recordTypes()[0].Names }
+
+func (f *File) recordTypes() (types []*Type) {
+	for _, branch := range f.schema.Elems {
+		if f.schema.Kind == "union" && branch.Kind != "null" {
+			types = append(types, branch)
+		}
+	}
+	if types == nil {
+		return []*Type{f.schema}
+	}
+	return types
+}
+
+// Columns describes a table for the fields.
+func (f *File) Columns() ([]batch.Field, error) {
+	types := f.recordTypes()
+	if len(types) > 1 {
+		return nil, errors.New("the Avro schema has several types of record; create the table yourself")
+	}
+	return shred.Fields(NewReader(types[0], shred.ValueName, nil)), nil
 }
 
 type fileDecoder struct {
@@ -39,39 +63,97 @@ type fileDecoder struct {
 	layouts shred.Layouts
 }
 
-// Compile matches a schema's fields with the table's columns.
-func Compile(schema *Type, table *batch.Schema, options convert.Options) (*Plan, error) {
-	options.Evolving = schema.Kind == "union"
-	m, err := convert.NewMapping(table, options)
-	if err != nil {
-		return nil, err
-	}
-	layouts := shred.Layouts{Schema: schema, Mapping: m, Name: shred.ValueName}
-	p := &Plan{schema: schema}
-	p.decoders.New = func() any { return &fileDecoder{shred.NewDecoder(m), layouts} }
-	return p, layouts.Check()
+// Bind chooses the table to convert to.
+func (f *File) Bind(m *convert.Mapping) error {
+	m.Options.Evolving = len(f.recordTypes()) > 1
+	layouts := shred.Layouts{Schema: f.schema, Mapping: m, Name: shred.ValueName}
+	f.decoders.New = func() any { return &fileDecoder{shred.NewDecoder(m), layouts} }
+	return layouts.Check()
 }
 
-// Decode converts blocks of a file, once. The origins point into records, for which
-// it uses the buffer's memory. A record that cannot be read is an error, because
-// nothing shows where the next begins. Result.Lines then counts those before it.
-func (p *Plan) Decode(f *File, b *Blocks, buffer []byte) (result convert.Result, records []byte, err error) {
-	if records, err = b.expand(buffer[:0], f.Codec); err != nil {
-		return result, nil, err
+// Close does nothing, because the reader belongs to the caller.
+func (f *File) Close() {}
+
+// runBytes bounds a run's blocks as they are stored, unless it has only one.
+const runBytes = 1 << 20
+
+var buffers = sync.Pool{New: func() any { return new([]byte) }}
+
+// Next never divides a block, so it may return more rows than it is asked for.
+func (f *File) Next(rows int, exact bool) (convert.Run, error) {
+	r := &run{file: f, first: f.rows, buffer: buffers.Get().(*[]byte)}
+	r.data = (*r.buffer)[:0]
+	for f.err == nil && r.records < rows && (exact || r.records == 0 || len(r.data) < runBytes) {
+		f.err = f.readBlock(&r.blocks)
 	}
-	d := p.decoders.Get().(*fileDecoder)
-	defer p.decoders.Put(d)
-	d.Start(records, int(b.Records))
-	start := 0
-	for i := 0; i < len(b.blocks) && err == nil; i++ {
-		err = d.decodeBlock(records[:b.blocks[i].end], start, b.blocks[i].records)
-		start = b.blocks[i].end
+	if f.rows += int64(r.records); r.records == 0 {
+		r.Release()
+		return nil, f.err
 	}
+	return r, nil
+}
+
+// A run is some consecutive blocks. Once it is decoded they are no longer compressed.
+type run struct {
+	blocks
+	file   *File
+	first  int64
+	buffer *[]byte
+	// starts has where each record starts, if they are kept.
+	starts []uint32
+}
+
+func (r *run) Rows() int { return r.records }
+func (r *run) Held() int { return cap(r.data) + 4*cap(r.starts) }
+
+// Hash leaves out the markers, which a writer draws afresh for the same rows.
+func (r *run) Hash() (uint64, error) {
+	return xxh3.HashSeed(r.data, xxh3.HashString(r.file.codec+r.file.schemaText)), nil
+}
+
+func (r *run) Matches(hash uint64) (bool, error) {
+	own, err := r.Hash()
+	return own == hash, err
+}
+
+func (r *run) Release() {
+	if r.buffer != nil && cap(r.data) <= 16*runBytes {
+		*r.buffer = r.data
+		buffers.Put(r.buffer)
+	}
+	r.buffer, r.data = nil, nil
+}
+
+// Decode fails at a record that cannot be read, because nothing shows where the next begins.
+func (r *run) Decode(keep bool) (result convert.Result, err error) {
+	if !keep {
+		defer r.Release()
+	}
+	spare := buffers.Get().(*[]byte)
+	records, err := r.expand((*spare)[:0], r.file.codec)
+	if err != nil {
+		return result, fmt.Errorf("from row %d: %w", r.first+1, err)
+	}
+	r.Release()
+	r.buffer, r.data = spare, records
+
+	d := r.file.decoders.Get().(*fileDecoder)
+	defer r.file.decoders.Put(d)
+	d.Start(records, r.records)
+	for i, start := 0, 0; i < len(r.list) && err == nil; i++ {
+		err = d.decodeBlock(records[:r.list[i].end], start, r.list[i].records)
+		start = r.list[i].end
+	}
+	block := d.Result.Block
 	if d.Flush(); err != nil {
-		d.Result.Block.Release()
-		return convert.Result{Lines: d.Result.Lines}, nil, err
+		defer block.Release()
+		return result, fmt.Errorf("row %d: %w", r.first+int64(block.Rows())+1, err)
 	}
-	return d.Finish(records), records, nil
+	for i := 0; i < block.Rows() && keep; i++ {
+		r.starts = append(r.starts, block.Origins[i].Start)
+	}
+	d.Result.Lines = block.Rows()
+	return d.Finish(records), nil
 }
 
 func (d *fileDecoder) decodeBlock(data []byte, at, count int) error {
@@ -88,8 +170,7 @@ func (d *fileDecoder) decodeBlock(data []byte, at, count int) error {
 		if fault != nil {
 			return fault
 		}
-		d.Add(batch.Origin{Record: uint32(d.Result.Lines), Start: uint32(at), End: uint32(end)}, row)
-		d.Result.Lines++
+		d.Add(batch.Origin{Record: uint32(d.Result.Block.Rows()), Start: uint32(at), End: uint32(end)}, row)
 		at = end
 	}
 	if at != len(data) {
@@ -98,12 +179,11 @@ func (d *fileDecoder) decodeBlock(data []byte, at, count int) error {
 	return nil
 }
 
-// JSON spells a record that has been decoded as a JSON object.
-func (p *Plan) JSON(record []byte) []byte {
-	choice, size, _ := p.schema.Choose(record)
-	r := NewReader(p.schema.Chosen(choice), shred.ValueName, nil)
-	if _, fault := r.Read(record, size); fault != nil {
-		return nil
-	}
-	return cast.AppendJSON(nil, r.Records(record), 0)
+func (r *run) AppendJSON(dst []byte, row int) []byte {
+	// The record has been read once, so neither of these fails.
+	data := r.data[r.starts[row]:]
+	choice, size, _ := r.file.schema.Choose(data)
+	reader := NewReader(r.file.schema.Chosen(choice), shred.ValueName, nil)
+	_, _, _ = reader.ReadNext(data, size)
+	return cast.AppendJSON(dst, reader.Records(data), 0)
 }

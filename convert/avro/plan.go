@@ -128,7 +128,7 @@ var logicalTypes = map[[2]string]cast.Type{
 	{"long", "local-timestamp-millis"}: timestamp(3, nil),
 	{"long", "local-timestamp-micros"}: timestamp(6, nil),
 	{"long", "local-timestamp-nanos"}:  timestamp(9, nil),
-	{"string", RawJSON}: {Kind: cast.JSON},
+	{"string", RawJSON}:                {Kind: cast.JSON},
 	{"string", "uuid"}:                 spelling(batch.Type{Kind: batch.UUID, Width: 16}),
 
 	{"int", "org.apache.kafka.connect.data.Date"}:       {Kind: cast.Date, Width: 4},
