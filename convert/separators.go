@@ -109,12 +109,14 @@ func Fields(data []byte, options Options) (fields []string, length int, err erro
 	if err != nil {
 		return nil, 0, err
 	}
-	cells, _, end, fault := s.record(data, 0, nil, len(data)+1)
+	var room [32]kernel.Cell
+	cells, _, end, fault := s.record(data, 0, room[:0], len(data)+1)
 	length = min(end+1, len(data))
 	if fault = cmp.Or(fault, checkRecord(data[:end])); fault != nil {
 		return nil, length, fault
 	}
 	reader := kernel.Reader{Spellings: &options.Values}
+	fields = make([]string, 0, len(cells))
 	for _, cell := range cells {
 		text, _ := reader.Text(kernel.Input{Data: data, Dialect: s.kernel}, cell)
 		fields = append(fields, string(text))

@@ -19,8 +19,8 @@ import (
 type escapeEvidence struct {
 	delimiter, lineEnd byte
 	// Backslashes: one that no dump would hold, one that only a dump would,
-	// \N, and ones that a path could hold too, as in \new and, rarer in dumps, \file.
-	stray, doubled, null, common, rare sighting
+	// \N, and escapes that a path could hold: C:\temp, \new and, rarer in dumps, \file.
+	stray, doubled, null, drive, common, rare sighting
 	// Quotes: one that no CSV writer would leave, a field that needs its quotes,
 	// and one that does not, apart from spreadsheets' habit of quoting commas.
 	bare, needed, habitual, needless sighting
@@ -47,6 +47,11 @@ func (d *detector) findEscapes() error {
 	return nil
 }
 
+const (
+	backslashDoubt = "has a backslash that may be text or an escape"
+	backslashFlags = "--escapes none or --escapes backslash"
+)
+
 func (d *detector) weighEscapes() (Escapes, error) {
 	e := escapeEvidence{delimiter: d.Options.Delimiter, lineEnd: lineEnd(d.Options)}
 	err := d.file.sample(d.Layout, func(s stretch) (used int, enough bool) {
@@ -60,6 +65,12 @@ func (d *detector) weighEscapes() (Escapes, error) {
 	})
 	if err != nil {
 		return 0, err
+	}
+	if e.drive.seen() && !e.stray.seen() && !e.doubled.seen() {
+		if e.null.seen() {
+			return 0, ask(e.drive, backslashDoubt, backslashFlags)
+		}
+		e.stray = e.drive
 	}
 	quoted := !e.bare.seen() && (e.needed.seen() || e.quotedColumn || e.habitual.seen() && !e.null.seen())
 	switch {
@@ -77,17 +88,17 @@ func (d *detector) weighEscapes() (Escapes, error) {
 	case e.doubled.seen() || e.null.seen():
 		return Backslashes, nil
 	case e.rare.seen():
-		return 0, ask(e.rare, "has a backslash that may be text or an escape", "--escapes none or --escapes backslash")
+		return 0, ask(e.rare, backslashDoubt, backslashFlags)
 	case e.common.seen():
 		d.note(e.common, "is read with backslash escapes; --escapes none keeps them as text")
 	case !e.bare.seen() && !e.needless.seen() && strings.EqualFold(path.Ext(d.file.Name), ".csv"):
 		return Quotes, nil
 	}
+	d.Options.Values.UnsureEscapes = true
 	return Backslashes, nil
 }
 
 var (
-	drivePath   = regexp.MustCompile(`^"?[A-Za-z]:\\[^\\]`)
 	networkPath = regexp.MustCompile(`^\\\\[-.\w]+\\[^\\]`)
 	rareEscape  = regexp.MustCompile(`\\[abfvx0-3.]`)
 )
@@ -111,8 +122,10 @@ func (e *escapeEvidence) addBackslashes(s stretch) {
 			// MySQL escapes a separator with a backslash alone.
 			bytes.HasSuffix(field, []byte(`\`)) && !kernel.HasStrayBackslash(field[:len(field)-1]) && ragged():
 			kind = &e.rare
-		case kernel.HasStrayBackslash(field) || drivePath.Match(field):
+		case kernel.HasStrayBackslash(field):
 			kind = &e.stray
+		case kernel.HasDrivePath(field):
+			kind = &e.drive
 		case bytes.Contains(field[1:], []byte(`\\`)) || bytes.Contains(field, []byte(`\'`)) || string(field) == `\\` || bytes.HasPrefix(field, []byte(`\\x`)):
 			kind = &e.doubled
 		case rareEscape.Match(field):

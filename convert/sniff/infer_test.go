@@ -55,6 +55,7 @@ func TestTypesOfFields(t *testing.T) {
 		{values: "+4930123456", clickHouse: "text"},
 		{values: "555 123 456", clickHouse: "text"},
 		{values: "12E3|45E1", clickHouse: "text"},
+		{values: "1e3|1012.5", clickHouse: "float"},
 		{values: "20240615", clickHouse: "int"},
 		{values: "1|0.25|1e-7|NaN|-inf", clickHouse: "float"},
 		{values: "0.30000000000000004|0.10000000000000001", clickHouse: "float"},

@@ -112,6 +112,8 @@ var cases = []struct{ name, file, columns, text, want string }{
 	{"a dump with a path", "x.tsv", pair, "1\tC:\\\\temp\\\\new\n", "tab backslashes"},
 	{"likely escapes", "x.tsv", pair, "1\ta\\nb\n", "tab backslashes noted"},
 	{"a path of valid escapes", "x.tsv", pair, "1\tC:\\temp\\new\n", "tab"},
+	{"a path among words", "x.tsv", pair, "1\tsee C:\\temp\n", "tab"},
+	{"a path or a dump", "x.tsv", pair, "1\t\\N\n2\tA:\\nyes\n", "!line 2|--escapes"},
 	{"a network path", "x.tsv", pair, "1\t\\\\files\\share\n", "tab"},
 	{"a network path of valid escapes", "x.tsv", pair, "1\t\\\\nas\\temp\n", "!--escapes"},
 	{"a path and quotes as text", "x.tsv", pair, "1\tdocs\\Old\n2\t\"Weird\" Al\n", "tab verbatim"},

@@ -49,7 +49,7 @@ func isDate(field string) bool {
 	return !isDigits(field) && (problem == nil || problem.Reason == kernel.Ambiguous)
 }
 
-func isDigits(field string) bool { return strings.Trim(field, "0123456789") == "" }
+func isDigits(field string) bool { return scan.SkipDigits([]byte(field), 0) == len(field) }
 
 func isBoolean(field string) bool {
 	return strings.EqualFold(field, "true") || strings.EqualFold(field, "false")

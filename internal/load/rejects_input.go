@@ -18,15 +18,16 @@ import (
 
 // A layout is what was worked out about a text file, kept with each of its rejects so that one can be read alone.
 type layout struct {
-	Format       string   `json:"format"`
-	Delimiter    string   `json:"delimiter,omitempty"`
-	Verbatim     bool     `json:"verbatim,omitempty"`
-	Trailing     bool     `json:"trailing_delimiter,omitempty"`
-	Header       []string `json:"header,omitempty"`
-	DecimalComma bool     `json:"decimal_comma,omitempty"`
-	Grouped      bool     `json:"grouped_digits,omitempty"`
-	UnsureMark   bool     `json:"unsure_mark,omitempty"`
-	DateOrder    string   `json:"date_order,omitempty"`
+	Format        string   `json:"format"`
+	Delimiter     string   `json:"delimiter,omitempty"`
+	Verbatim      bool     `json:"verbatim,omitempty"`
+	Trailing      bool     `json:"trailing_delimiter,omitempty"`
+	Header        []string `json:"header,omitempty"`
+	DecimalComma  bool     `json:"decimal_comma,omitempty"`
+	Grouped       bool     `json:"grouped_digits,omitempty"`
+	UnsureMark    bool     `json:"unsure_mark,omitempty"`
+	UnsureEscapes bool     `json:"unsure_escapes,omitempty"`
+	DateOrder     string   `json:"date_order,omitempty"`
 	// From names the file that a reject first came from, whose folders may fill columns.
 	From string `json:"from,omitempty"`
 }
@@ -40,7 +41,8 @@ func layoutOf(options convert.Options) *layout {
 	found := &layout{
 		Format: formatNames[options.Format], Header: options.Header, DecimalComma: options.Values.DecimalComma,
 		Grouped: options.Values.Grouped, DateOrder: dateOrderNames[options.Values.DateOrder],
-		Verbatim: options.Verbatim, Trailing: options.Trailing, UnsureMark: options.Values.UnsureMark,
+		Verbatim: options.Verbatim, Trailing: options.Trailing,
+		UnsureMark: options.Values.UnsureMark, UnsureEscapes: options.Values.UnsureEscapes,
 	}
 	if options.Delimiter != 0 {
 		found.Delimiter = string(rune(options.Delimiter))
@@ -57,7 +59,7 @@ func (y *layout) apply(options convert.Options) (convert.Options, error) {
 	if y.Delimiter != "" {
 		options.Delimiter = y.Delimiter[0]
 	}
-	options.Verbatim, options.Trailing = y.Verbatim, y.Trailing
+	options.Verbatim, options.Trailing, options.Values.UnsureEscapes = y.Verbatim, y.Trailing, y.UnsureEscapes
 	if values := &options.Values; !values.Grouped { // unless --decimal-mark says otherwise
 		values.DecimalComma, values.Grouped, values.UnsureMark = y.DecimalComma, y.Grouped, y.UnsureMark
 	}

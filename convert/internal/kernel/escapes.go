@@ -1,8 +1,10 @@
 package kernel
 
 import (
+	"bytes"
 	"encoding/binary"
 	"math/bits"
+	"regexp"
 	"slices"
 	"unicode/utf16"
 	"unicode/utf8"
@@ -58,6 +60,13 @@ var strayBackslash = &Problem{Ambiguous, "has a backslash that looks like text, 
 func HasStrayBackslash(text []byte) bool {
 	_, stray := appendUnslashed(nil, text)
 	return stray
+}
+
+var drivePath = regexp.MustCompile(`(^[A-Za-z]|\b[C-Hc]):\\[^\\]`)
+
+// HasDrivePath reports whether text seems to hold a Windows path whose backslashes are single.
+func HasDrivePath(text []byte) bool {
+	return bytes.Contains(text, []byte(`:\`)) && drivePath.Match(text)
 }
 
 // appendUnslashed undoes the escapes of ClickHouse and of PostgreSQL's COPY. A

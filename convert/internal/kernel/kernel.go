@@ -99,7 +99,7 @@ type Problem struct {
 }
 
 // Inexact is the problem of a value that Spellings.Exact refuses.
-var Inexact = &Problem{Range, "has more digits than the column keeps", "widen the column, or load without --create to round such values"}
+var Inexact = &Problem{Range, "has more digits than the column keeps", "widen the column, or do without --create or create_table, which forbid rounding"}
 
 func invalid(what string) *Problem {
 	return &Problem{Invalid, "is not " + what, "correct the value, or make the column text"}

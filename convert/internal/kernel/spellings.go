@@ -17,7 +17,9 @@ type Spellings struct {
 	Grouped bool
 	// UnsureMark rejects 1.234, for input in which its point might group digits.
 	UnsureMark bool
-	DateOrder  DateOrder
+	// UnsureEscapes rejects C:\temp in TSV, for input whose backslashes might be text.
+	UnsureEscapes bool
+	DateOrder     DateOrder
 	// FirstYear, if set, starts the hundred years that two digits can name.
 	FirstYear int
 	// Exact rejects a value that would be rounded or cut, or lose digits in a float.

@@ -40,7 +40,7 @@ func (r *Reader) Text(in Input, c Cell) ([]byte, Note) {
 		r.scratch, _ = appendUnescaped(r.scratch[:0], text, '"', &doubledQuote)
 	case in.Dialect == TSV || in.Data[c.Start-1] == '\'':
 		var stray bool
-		if r.scratch, stray = appendUnslashed(r.scratch[:0], text); stray && in.Dialect == TSV {
+		if r.scratch, stray = appendUnslashed(r.scratch[:0], text); in.Dialect == TSV && (stray || r.Spellings.UnsureEscapes && HasDrivePath(text)) {
 			problem = strayBackslash
 		}
 	default:
