@@ -88,6 +88,17 @@ func TestArchiveThatIsCutShortIsFinishedLater(t *testing.T) {
 	f.expectRows(50000, 1)
 }
 
+func TestManyFilesNeedFewDescriptors(t *testing.T) {
+	f := newPostgres(t)
+	f.create(numbered)
+	for i := 1; i <= 500; i++ {
+		f.write(fmt.Sprintf("in/%d.csv.gz", i), gzipped(header+rows(i, i)))
+	}
+	_, err := testserver.Run(f.dir, "sh", "-c", `ulimit -n 64 && exec "$0" in --to "$1" --table t`, testserver.Binary(t, "bulkload"), f.url)
+	testserver.Check(t, err)
+	f.expectRows(500, 1)
+}
+
 func TestS3(t *testing.T) {
 	store := s3test.New(t)
 	store.Put(t, "in/a.csv", []byte(header+rows(1, 50000)))

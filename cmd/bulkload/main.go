@@ -129,8 +129,8 @@ func stopOnSignal(ctx context.Context, cancel func(), signals <-chan os.Signal, 
 		case <-ctx.Done():
 			return
 		}
-		out.note("stopping after the batches in flight; interrupt again to cancel them")
 		close(stop)
+		out.note("stopping after the batches in flight; interrupt again to cancel them")
 		select {
 		case <-signals:
 		case <-time.After(stopGrace):

@@ -14,6 +14,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/zeebo/xxh3"
 	"golang.org/x/text/encoding"
@@ -221,6 +222,14 @@ func (l *loader) accept(j *job) error {
 	f.line = j.line + int64(j.result.Lines)
 	if j.err != nil {
 		return j.failure()
+	}
+	// Ctrl-C also kills whatever writes to a pipe, and the half line that it leaves may look like a row.
+	if p, ok := j.piece.(*textPiece); ok && p.midLine && f.source.Path == "" {
+		select {
+		case <-l.Stop:
+			return ErrStopped
+		case <-time.After(signalDelay):
+		}
 	}
 	l.rejects.inherit(j.passedRejects)
 	return l.reject(j, j.result.Rejects)

@@ -101,7 +101,7 @@ func (l *loader) outcome() string {
 	case l.summary.RowsLoaded == 0 && l.ledger == nil:
 		return "No rows were stored."
 	}
-	return "To go on, deal with the cause and run the same command again. Rows that are stored will not be repeated."
+	return "When you are ready, run the same command again: it loads only what is missing."
 }
 
 // describe lists entries whose Generation is their batch's number, joining those that touch.

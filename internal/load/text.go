@@ -100,6 +100,7 @@ func (t *textInput) next(w *worker, b bound) (piece, error) {
 		t.closed = text[len(text)-1] == ']'
 	}
 	t.midLine = t.layout.Format != formatNames[convert.JSON] && data[end-1] != '\n' && data[end-1] != '\r'
+	p.midLine = t.midLine
 	return p, nil
 }
 
@@ -198,6 +199,7 @@ type textPiece struct {
 	data                     []byte // in the worker's buffer until decoded
 	position                 int64
 	headerBytes, headerLines int
+	midLine                  bool
 }
 
 func (p *textPiece) end() int64   { return p.position }

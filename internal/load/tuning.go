@@ -55,6 +55,8 @@ const (
 	// the batches since then could have used much of its window, at windowPerBatch each.
 	partsRefresh   = 10 * time.Second
 	windowPerBatch = 200
+	// signalDelay is how much later than the end of a pipe the signal that caused it may be seen.
+	signalDelay = 50 * time.Millisecond
 	// claimLease is how long after one claim the next is safe from rivals.
 	claimLease = 500 * time.Millisecond
 	// settleDelay is how long an outcome waits for a claim to carry it.

@@ -157,6 +157,9 @@ func (c *Content) decompress() error {
 	if suffix := path.Ext(c.Name); slices.Contains(compressedSuffixes, strings.ToLower(suffix)) {
 		c.Name = strings.TrimSuffix(c.Name, suffix)
 	}
+	if bytes.HasPrefix(c.Head, []byte("PK\x03\x04")) {
+		return errors.New("it is a zip archive or a spreadsheet; unzip it, or save the sheet as CSV")
+	}
 	method := compression(string(c.Head))
 	if method == "" {
 		return nil

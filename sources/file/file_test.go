@@ -92,6 +92,12 @@ func TestCompression(t *testing.T) {
 	}
 }
 
+func TestZipIsNamed(t *testing.T) {
+	if _, err := readAll(t, Pipe("a", strings.NewReader("PK\x03\x04\x14")), "utf-8"); err == nil || !strings.Contains(err.Error(), "unzip") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestText(t *testing.T) {
 	for _, tc := range []struct{ name, encoding, input, want string }{
 		{"a legacy encoding", "latin1", "caf\xe9 \x80", "café €"},
