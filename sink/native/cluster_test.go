@@ -256,7 +256,7 @@ func (c cluster) testHome(t *testing.T) {
 	ledger := tableOf(t, openDB(t, through(c[0], c[1].Server.Addr, c[0].Server.Addr)), "plain").Ledger().(sink.IntentLedger)
 	_, err := ledger.Read(t.Context(), []string{"file"})
 	testserver.Check(t, err)
-	testserver.Check(t, ledger.Settle(t.Context(), []sink.Entry{{Path: "file"}}, sink.Stored))
+	testserver.Check(t, ledger.Write(t.Context(), sink.InState(sink.Stored, []sink.Entry{{Path: "file"}})))
 	reversed := tableOf(t, openDB(t, through(c[0], c[0].Server.Addr, c[1].Server.Addr)), "plain")
 	if home := homeOf(reversed); home != c[1].Server.Addr {
 		t.Errorf("with the hosts in another order, the home moved to %s", home)
