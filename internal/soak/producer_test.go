@@ -28,7 +28,7 @@ const (
 const note = "a row of the fault test"
 
 // laterFields are what the writer's changing schema adds.
-var laterFields = []string{``, `"late":7,`, `"late":null,"nested":{"a":[1]},`}
+var laterFields = []string{``, `"late":7,`, `"late":-1,"nested":{"a":[1]},`}
 
 func message(id int) []byte {
 	row := func(line, size, amount int) []byte {

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"math"
+	"slices"
 	"time"
 
 	"millrace/sink"
@@ -101,15 +102,13 @@ func (in *intent) digestOf(places []place) string {
 	return fingerprint(appendRanges(nil, in.Ranges, in.runsOf(places)))
 }
 
-// listed returns the messages that the intent lists as rejected.
-func (in *intent) listed() map[place]bool {
-	places := map[place]bool{}
-	for _, r := range in.rejected {
-		for offset := r.from; offset < r.to; offset++ {
-			places[place{in.Ranges[r.index].TopicPartition, offset}] = true
-		}
-	}
-	return places
+// lists reports whether the intent lists a message as rejected.
+func (in *intent) lists(p place) bool {
+	_, found := slices.BinarySearchFunc(in.rejected, p, func(r run, p place) int {
+		nearest := min(max(p.offset, r.from), r.to-1)
+		return place{in.Ranges[r.index].TopicPartition, nearest}.compare(p)
+	})
+	return found
 }
 
 func (in *intent) encode() []byte {

@@ -3,6 +3,7 @@ package stream
 import (
 	"math/rand/v2"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -50,8 +51,18 @@ func TestIntentsFitAndSurviveTheirNotes(t *testing.T) {
 		}
 		if in.digest != "" {
 			digests++
-		} else if listed := n.intent.listed(); len(listed) != len(l.rejects) || len(listed) > 0 && !listed[l.rejects[0].place] {
-			t.Fatalf("%d listed of %d", len(listed), len(l.rejects))
+		} else {
+			var listed []place
+			for _, span := range l.ranges {
+				for offset := span.From; offset <= span.From+100; offset++ {
+					if p := (place{span.TopicPartition, offset}); n.intent.lists(p) {
+						listed = append(listed, p)
+					}
+				}
+			}
+			if !slices.Equal(listed, l.rejected()) {
+				t.Fatalf("%d listed of %d", len(listed), len(l.rejects))
+			}
 		}
 		if n, _ := parseNote(anchor.TopicPartition, kafka.Commit{Metadata: in.siblingNote()}); n.id != in.ID || n.anchor != anchor.TopicPartition {
 			t.Fatalf("sibling: %+v", n)
@@ -74,7 +85,6 @@ func TestTokenOlderThanTheTableRemembers(t *testing.T) {
 }
 
 func FuzzIntent(f *testing.F) {
-	f.Add(newIntent(randomLoad(rand.New(rand.NewPCG(3, 4))), sink.Deduplication{}).encode())
 	f.Add([]byte("\x01i\x00\x00\x00\x00\x01\x01t\x00\x05\x09\x01\x02\x03"))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		_, _ = parseNote(kafka.TopicPartition{}, kafka.Commit{Metadata: notePrefix + string(data)})

@@ -90,10 +90,10 @@ func (a *attempt) reread(ctx context.Context) (*load, error) {
 	}
 	l.id, l.counts.Replayed = a.intent.ID, true
 
-	listed, verdicts := a.intent.listed(), map[place]verdict{}
+	verdicts := map[place]verdict{}
 	for _, p := range l.pieces() {
 		for row := range p.block.Rows() {
-			if at := p.placeOf(row); listed[at] {
+			if at := p.placeOf(row); a.intent.lists(at) {
 				verdicts[at] = verdict{reason: reasonEarlier, message: "did not convert before the table or the config changed; reload it"}
 			}
 		}
@@ -137,7 +137,6 @@ func (a *attempt) replayRows(ctx context.Context, l *load) error {
 // doubt says why sending the load again might repeat or lose a message, or is empty.
 func (in *intent) doubt(l *load, now sink.Deduplication) string {
 	since := now.Parts - in.parts
-	listed := in.listed()
 	switch {
 	case now.Parts == 0 && now.KeepsRows:
 		return "" // an empty table holds nothing to repeat
@@ -151,7 +150,7 @@ func (in *intent) doubt(l *load, now sink.Deduplication) string {
 	case in.checks != "" && in.checks != fingerprint([]byte(now.Checks)):
 		return "the table's constraints have changed since"
 	case in.digest != "" && in.digest != in.digestOf(l.rejected()),
-		in.digest == "" && slices.ContainsFunc(l.rejected(), func(p place) bool { return !listed[p] }):
+		in.digest == "" && slices.ContainsFunc(l.rejected(), func(p place) bool { return !in.lists(p) }):
 		return "the table or the config has changed since, and other messages are rejected now"
 	}
 	return ""
@@ -165,8 +164,7 @@ func (a *attempt) insertUnderPresentChecks(ctx context.Context, l *load) error {
 // takeRowsAsStored leaves in the load only the rejects of the attempt that stored the rows.
 func (a *attempt) takeRowsAsStored(ctx context.Context, l *load) error {
 	if a.intent.digest == "" {
-		listed := a.intent.listed()
-		l.dropRejects(func(p place) bool { return !listed[p] })
+		l.dropRejects(func(p place) bool { return !a.intent.lists(p) })
 	}
 	if a.intent.checks == "" {
 		return nil
