@@ -154,6 +154,7 @@ func (v *survey) objectVisitor() visitor {
 }
 
 // hasCommaInNumber reports whether some field might be a number with a comma in it.
+// It runs on the whole head of every file, so it must cost far less than decoding does.
 func hasCommaInNumber(text []byte, delimiter byte) bool {
 	wanted := byte(',')
 	if delimiter == ',' {
@@ -165,19 +166,29 @@ func hasCommaInNumber(text []byte, delimiter byte) bool {
 			return false
 		}
 		if at += skipped; wanted == '"' {
-			for scan.At(text, at+1)-'0' < 10 || strings.IndexByte("-+. ", scan.At(text, at+1)) >= 0 {
+			for at++; at < len(text) && startsNumber[text[at]]; {
 				at++
 			}
-			if scan.At(text, at+1) != ',' {
+			if at == len(text) {
+				return false
+			}
+			if text[at] != ',' {
 				continue
 			}
-			at++
 		}
 		if scan.At(text, at-1)-'0' < 10 && scan.At(text, at+1)-'0' < 10 {
 			return true
 		}
 	}
 }
+
+// startsNumber marks the bytes that can come before a number's first comma.
+var startsNumber = func() (set [256]bool) {
+	for _, b := range []byte("0123456789-+. ") {
+		set[b] = true
+	}
+	return set
+}()
 
 // isOpen reports whether reading on could change the outcome. A doubt that would
 // end in an error is pursued through the whole file.
