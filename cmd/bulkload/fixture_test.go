@@ -102,9 +102,10 @@ func (f *fixture) write(name, content string) string {
 	return path
 }
 
-func (f *fixture) read(name string) string {
+// rejects returns the contents of bad.jsonl.
+func (f *fixture) rejects() string {
 	f.Helper()
-	content, err := os.ReadFile(filepath.Join(f.dir, name))
+	content, err := os.ReadFile(filepath.Join(f.dir, "bad.jsonl"))
 	testserver.Check(f, err)
 	return string(content)
 }

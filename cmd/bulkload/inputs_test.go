@@ -125,13 +125,14 @@ func TestS3(t *testing.T) {
 
 		f.fail("s3://data/absent.csv").says("no files found")
 		f.env = append(f.env, "AWS_SECRET_ACCESS_KEY=hunter2")
-		f.fail("s3://data/in").says("SignatureDoesNotMatch").hides("hunter2")
+		f.fail("s3://data/in").says("SignatureDoesNotMatch").hidesPassword()
 	})
 }
 
-func (r result) hides(secret string) {
+// hidesPassword checks for the one that all these tests use.
+func (r result) hidesPassword() {
 	r.f.Helper()
-	if strings.Contains(r.stdout+r.stderr, secret) {
+	if strings.Contains(r.stdout+r.stderr, "hunter2") {
 		r.f.Errorf("the output shows a secret: %s%s", r.stdout, r.stderr)
 	}
 }
@@ -148,11 +149,11 @@ func TestSecretsInAnInputURL(t *testing.T) {
 	f := newPostgres(t)
 	f.create(numbered)
 	base := strings.Replace(server.URL, "//", "//user:hunter2@", 1)
-	f.load(base+"/a.csv?signature=hunter2", "--max-errors=1", "--rejects=bad.jsonl").says(server.URL + "/a.csv:12:").hides("hunter2")
-	f.load(base+"/a.csv?signature=hunter2-renewed").counts(0, 0, 10).hides("hunter2")
-	f.fail(base + "/b.csv?signature=hunter2").says("404").hides("hunter2")
-	f.fail(base + "/%zz?signature=hunter2").says("malformed").hides("hunter2")
-	if kept := f.read("bad.jsonl") + f.query("SELECT * FROM _millrace_ledger"); strings.Contains(kept, "hunter2") {
+	f.load(base+"/a.csv?signature=hunter2", "--max-errors=1", "--rejects=bad.jsonl").says(server.URL + "/a.csv:12:").hidesPassword()
+	f.load(base+"/a.csv?signature=hunter2-renewed").counts(0, 0, 10).hidesPassword()
+	f.fail(base + "/b.csv?signature=hunter2").says("404").hidesPassword()
+	f.fail(base + "/%zz?signature=hunter2").says("malformed").hidesPassword()
+	if kept := f.rejects() + f.query("SELECT * FROM _millrace_ledger"); strings.Contains(kept, "hunter2") {
 		t.Errorf("a secret was stored: %s", kept)
 	}
 }
@@ -173,17 +174,17 @@ func TestPasswordsAndLeastPrivileges(t *testing.T) {
 			return "--to=" + scheme + "://loader:" + password + "@" + addr + f.url[strings.LastIndex(f.url, "/"):]
 		}
 		f.write("a.csv", header+rows(1, 10))
-		f.load("a.csv", to("hunter2", f.addr)).counts(10, 0, 0).says("cannot keep the ledger").hides("hunter2")
+		f.load("a.csv", to("hunter2", f.addr)).counts(10, 0, 0).says("cannot keep the ledger").hidesPassword()
 		for _, args := range [][]string{
 			{to("hunter2-wrong", f.addr)}, {to("hunter2", testserver.Addr(closed))}, {to("hunter2%zz", f.addr)},
 			{to("hunter2", f.addr), "--table=absent"}, {strings.Replace(to("hunter2", f.addr), scheme, "mysql", 1)},
 		} {
 			r := f.fail(append(args, "a.csv")...)
-			if r.hides("hunter2"); strings.Count(r.stderr, "\n") != 1 {
+			if r.hidesPassword(); strings.Count(r.stderr, "\n") != 1 {
 				t.Errorf("want one line: %s", r.stderr)
 			}
 		}
-		f.start("a.csv", "-"+to("hunter2", f.addr)[2:]).wait().exits(exitUsage).hides("hunter2")
+		f.start("a.csv", "-"+to("hunter2", f.addr)[2:]).wait().exits(exitUsage).hidesPassword()
 
 		// A ledger that someone else has made is no more use.
 		f.write("b.csv", header+rows(11, 20))

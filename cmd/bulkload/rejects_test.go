@@ -23,7 +23,7 @@ func TestRejectsCanBeFixedAndLoaded(t *testing.T) {
 		want := []reject{
 			{"\"note\n2\",two", "a.csv", "invalid", 3}, {`{"id":6.5,"note":"note 6"}`, "b.jsonl", "invalid", 2}, {"note 3,-3", "a.csv", "refused", 6},
 		}
-		lines := strings.Split(strings.TrimSpace(f.read("bad.jsonl")), "\n")
+		lines := strings.Split(strings.TrimSpace(f.rejects()), "\n")
 		if len(lines) != len(want) {
 			f.Fatalf("the rejects are %q", lines)
 		}
@@ -36,7 +36,7 @@ func TestRejectsCanBeFixedAndLoaded(t *testing.T) {
 
 		f.fail("bad.jsonl").says("bad.jsonl:1:")
 		f.fail("bad.jsonl", "--max-errors=9", "--rejects=bad.jsonl").says("also the input")
-		f.write("bad.jsonl", strings.NewReplacer(`note\n2\",two`, `note 2\",2`, "6.5", "6", ",-3", ",3").Replace(f.read("bad.jsonl")))
+		f.write("bad.jsonl", strings.NewReplacer(`note\n2\",two`, `note 2\",2`, "6.5", "6", ",-3", ",3").Replace(f.rejects()))
 		f.load("bad.jsonl").counts(3, 0, 0)
 		f.expectRows(6, 1)
 	})
@@ -66,7 +66,7 @@ func TestRejectsFileThatExists(t *testing.T) {
 
 	f.write("bad.jsonl", `{"millrace_reject":1,"raw":"cut sho`)
 	f.load(args...)
-	if got := f.read("bad.jsonl"); !strings.HasPrefix(got, `{"millrace_reject":1,"raw_base64":"YmFkLP8="`) {
+	if got := f.rejects(); !strings.HasPrefix(got, `{"millrace_reject":1,"raw_base64":"YmFkLP8="`) {
 		t.Fatalf("the rejects are %q", got)
 	}
 }

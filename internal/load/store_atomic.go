@@ -47,7 +47,7 @@ func (l *loader) loadAtomically(ctx context.Context) error {
 		l.publishInDoubt = sink.InDoubt(err)
 		return err
 	}
-	l.summary.Counts.add(s.total)
+	l.summary.add(s.total)
 	return nil
 }
 

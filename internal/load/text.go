@@ -138,7 +138,7 @@ func (t *textInput) fill(data []byte, size int) ([]byte, error) {
 	have, ahead := len(data), *t.ahead
 	data = slices.Grow(data, size-have)[:size]
 	copied := copy(data[have:], ahead)
-	*t.ahead = append(ahead[:0], ahead[copied:]...)
+	*t.ahead = ahead[:copy(ahead, ahead[copied:])]
 	have += copied
 	n, err := file.Fill(t.reader, data[have:])
 	return data[:have+n], err

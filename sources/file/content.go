@@ -130,7 +130,7 @@ func Fill(r io.Reader, buffer []byte) (n int, err error) {
 		more, err = r.Read(buffer[n:])
 		n += more
 	}
-	if err == io.EOF { //nolint:errorlint // Only a bare EOF is a clean end.
+	if err == io.EOF { // only a bare EOF is a clean end
 		err = nil
 	}
 	return n, err

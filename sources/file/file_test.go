@@ -165,7 +165,7 @@ func TestHTTP(t *testing.T) {
 	if n, err := content.At.ReadAt(part, 1234); string(part[:n]) != text[1234:6234] || err != nil {
 		t.Errorf("a range gave %d bytes, %v", n, err)
 	}
-	if n, err := content.At.ReadAt(part, 9000); string(part[:n]) != text[9000:] || err != io.EOF { //nolint:errorlint // ReaderAt gives it bare.
+	if n, err := content.At.ReadAt(part, 9000); string(part[:n]) != text[9000:] || err != io.EOF {
 		t.Errorf("a range past the end gave %d bytes, %v", n, err)
 	}
 	for path, want := range map[string]string{"/changing": "changed on the server", "/unversioned": "unexpected EOF"} {
