@@ -6,11 +6,13 @@ import (
 
 	"millrace/batch"
 	"millrace/convert"
+	"millrace/convert/arrow"
+	"millrace/convert/parquet"
 	"millrace/sources/file"
 )
 
 // Formats lists the names that Options.Format can take.
-var Formats = []string{"csv", "tsv", "json", "jsonl"}
+var Formats = []string{"csv", "tsv", "json", "jsonl", "arrow", "parquet"}
 
 // openInput chooses the reader for a file's format.
 // While a table is being designed there is no schema, and the input is only closed or asked for its columns.
@@ -18,9 +20,18 @@ func (l *loader) openInput(ctx context.Context, source *file.Source, content *fi
 	switch {
 	case isRejects(content.Head):
 		return l.openRejects(content), nil
+	case l.isFormat("parquet", parquet.Is(content.Head)):
+		return l.openTyped(source, content, (*typedInput).openParquet)
+	case l.isFormat("arrow", arrow.IsFile(content.Head) || arrow.IsStream(content.Head)):
+		return l.openTyped(source, content, (*typedInput).openArrow)
 	default:
 		return l.openText(ctx, source, content)
 	}
+}
+
+// isFormat reports whether the user named a format, or named none for a file that has its mark.
+func (l *loader) isFormat(name string, marked bool) bool {
+	return l.Format == name || l.Format == "" && marked
 }
 
 // An input is an open file of some format, cut into pieces.

@@ -185,7 +185,7 @@ func (l *loader) pump(ctx context.Context, to store) error {
 		Accept: l.accept,
 		Fits:   fits(),
 		Write: func(ctx context.Context, number int, jobs []*job) error {
-			return to.write(ctx, l.newInsert(ctx, number, jobs))
+			return writeBorrowed(jobs, func() error { return to.write(ctx, l.newInsert(ctx, number, jobs)) })
 		},
 		Workers: l.Tuning.Workers, Writers: l.Tuning.Writers,
 		MaxRows: l.Tuning.BatchRows, MaxBytes: l.Tuning.batchBytes,

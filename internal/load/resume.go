@@ -1,6 +1,7 @@
 package load
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -91,15 +92,23 @@ func (f *openFile) reread(w *worker, entry *sink.Entry, use func(*job) error) er
 		if err != nil {
 			return changedIfCutShort(err)
 		}
-		if j.end != mark.end || j.piece.hash() != mark.hash {
+		if same, err := matches(j, mark); err != nil || !same {
 			j.Release()
-			return errChanged
+			return cmp.Or(err, errChanged)
 		}
 		if err := use(j); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// matches reports whether a job has the piece that the ledger describes.
+func matches(j *job, m mark) (bool, error) {
+	if typed, ok := j.piece.(*typedPiece); ok && j.end == m.end {
+		return typed.Matches(m.hash)
+	}
+	return j.end == m.end && j.piece.hash() == m.hash, nil
 }
 
 // goOn makes f, which has been read to the end of a past load, continue that load.

@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"syscall"
 
+	"millrace/internal/mapped"
 	"millrace/sink"
 	"millrace/sink/native/internal/wire"
 )
@@ -78,7 +80,7 @@ func causeOf(err error) sink.Cause {
 		return causes[Code(err)]
 	case is[*wire.SchemaError](err):
 		return sink.Changed
-	case is[wire.ProtocolError](err), is[tls.RecordHeaderError](err):
+	case is[wire.ProtocolError](err), is[tls.RecordHeaderError](err), errors.Is(err, mapped.ErrChanged), errors.Is(err, syscall.EFAULT):
 		return sink.Invalid
 	case is[*tls.CertificateVerificationError](err), strings.Contains(err.Error(), "remote error: tls:"):
 		// crypto/tls has no exported type for a peer's refusal of our certificate.

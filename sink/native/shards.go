@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"millrace/batch"
+	"millrace/internal/mapped"
 	"millrace/sink"
 	"millrace/sink/native/internal/wire"
 )
@@ -32,7 +33,9 @@ func (t *Table) insertSharded(ctx context.Context, whole *shape, token string) e
 	errs := make([]error, len(d.shards))
 	var running sync.WaitGroup
 	for i := range d.shards {
-		running.Go(func() { errs[i] = t.insertShard(ctx, whole, owners, i, token) })
+		running.Go(func() {
+			errs[i] = mapped.Guard(func() error { return t.insertShard(ctx, whole, owners, i, token) })
+		})
 	}
 	running.Wait()
 	return joinShardErrors(slices.DeleteFunc(errs, func(err error) bool { return errors.Is(err, errNoRows) }))

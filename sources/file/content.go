@@ -96,6 +96,9 @@ func (s *Source) Peek(ctx context.Context, use func(*Content) error) error {
 // Consumed returns how many stored bytes have been read.
 func (c *Content) Consumed() int64 { return c.consumed.Load() }
 
+// Consume counts bytes that were read from a mapping.
+func (c *Content) Consume(bytes int64) { c.consumed.Add(bytes) }
+
 // StoredSize returns how many there are in all, or -1.
 func (c *Content) StoredSize() int64 { return c.stored.size }
 

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"math"
 	"slices"
+	"time"
 
 	"millrace/batch"
 	"millrace/convert/internal/kernel"
@@ -45,7 +46,8 @@ func (c compiler) fixed(from *Type, to *batch.Type) filler {
 	case from.Kind == Float && to.Kind == batch.Float:
 		f.fast = floatToFloat(from, to)
 		f.careful = func(dst, value []byte) kernel.Note { return kernel.PutFloat(dst, floatAt(value), to) }
-	case from.Kind <= Decimal && f.setNumbers(from, to):
+	case (from.Kind == Int || from.Kind == UInt) && to.Kind == batch.Timestamp && f.setEpochs(from, to, c.exact.EpochUnit),
+		from.Kind <= Decimal && f.setNumbers(from, to):
 		f.text, f.one = c.text(from, to), batch.NewColumn(to)
 	default:
 		return nil
@@ -98,6 +100,32 @@ func (f *fixed) setMoments(from *Type, to *batch.Type, clock *kernel.Clock) {
 	}
 }
 
+// setEpochs chooses loops for bare numbers in a timestamp column, and reports whether there are any.
+func (f *fixed) setEpochs(from *Type, to *batch.Type, unit time.Duration) bool {
+	lowest, highest := to.Min, to.Max
+	if perSecond := powersOfTen[to.Scale]; unit == 0 {
+		lowest, highest = max(lowest, kernel.FirstEpoch*perSecond), min(highest, kernel.EndEpoch*perSecond-1)
+	}
+	var loops []loop
+	for scale := 0; scale <= 9 && lowest <= highest; scale += 3 {
+		if unit == 0 || int64(unit) == powersOfTen[9-scale] {
+			if f.setScaling(from, to, to.Scale-scale, lowest, highest); f.fast != nil {
+				loops = append(loops, f.fast)
+			}
+		}
+	}
+	// No number is in the range of two units.
+	f.fast = func(src, dst []byte) (done int) {
+		for _, try := range loops {
+			if done = try(src, dst); done > 0 {
+				break
+			}
+		}
+		return done
+	}
+	return loops != nil
+}
+
 func (f *fixed) setTimes(from *Type, to *batch.Type) {
 	f.setScaling(from, to, to.Scale-from.Scale, to.Min, to.Max)
 	f.careful = func(dst, value []byte) kernel.Note {
@@ -116,12 +144,12 @@ func (f *fixed) fill(v *Vector, column *batch.Column, notes []kernel.Note) []ker
 	}
 	dst := column.Extend(v.Len, out)
 	for i := 0; i < v.Len; i++ {
-		if f.fits != nil {
+		if f.fast != nil {
+			i += f.fast(src[i*in:], dst[i*out:])
+		} else if f.fits != nil {
 			n := f.fits(src[i*in:])
 			copy(dst[i*out:], src[i*in:][:n*in])
 			i += n
-		} else if f.fast != nil {
-			i += f.fast(src[i*in:], dst[i*out:])
 		}
 		if i < v.Len && v.given(i) {
 			notes = f.convertOne(v, i, dst[i*out:][:out], notes)

@@ -57,7 +57,7 @@ type scaling struct {
 
 // setScaling chooses the loop that multiplies by 10^shift, for results within bounds.
 func (f *fixed) setScaling(from *Type, to *batch.Type, shift int, lowest, highest int64) {
-	if max(shift, -shift) >= len(powersOfTen) {
+	if f.fast = nil; max(shift, -shift) >= len(powersOfTen) {
 		return
 	}
 	s := scaling{
@@ -65,10 +65,16 @@ func (f *fixed) setScaling(from *Type, to *batch.Type, shift int, lowest, highes
 		srcWords: max(from.Width/8, 1), dstWords: max(to.Width/8, 1),
 	}
 	if from.Kind == UInt {
-		lowest = 0 // which also passes up a uint64 that an int64 cannot hold
+		lowest = max(lowest, 0) // which also passes up a uint64 that an int64 cannot hold
 	}
-	s.lowest = max(lowest/s.factor, math.MinInt64/s.divisor) * s.divisor
-	s.span = uint64(min(highest/s.factor, math.MaxInt64/s.divisor)*s.divisor - s.lowest)
+	if lowest > 0 {
+		lowest += s.factor - 1 // so that dividing rounds up
+	}
+	lowest, highest = max(lowest/s.factor, math.MinInt64/s.divisor), min(highest/s.factor, math.MaxInt64/s.divisor)
+	if lowest > highest {
+		return
+	}
+	s.lowest, s.span = lowest*s.divisor, uint64(highest*s.divisor-lowest*s.divisor)
 	choose := scalingFrom[int64]
 	switch unsigned := from.Kind == UInt; {
 	case from.Width == 1 && unsigned:
@@ -88,14 +94,15 @@ func (f *fixed) setScaling(from *Type, to *batch.Type, shift int, lowest, highes
 }
 
 func scalingFrom[S integer](f *fixed, s scaling, width int, sameLayout bool) {
-	switch {
-	case sameLayout:
+	if sameLayout {
 		f.fits = func(src []byte) int { return countWithin(View[S](src), s.lowest, s.span) }
-	case width == 1:
+	}
+	switch width {
+	case 1:
 		f.fast = scalingLoop[S, int8](s)
-	case width == 2:
+	case 2:
 		f.fast = scalingLoop[S, int16](s)
-	case width == 4:
+	case 4:
 		f.fast = scalingLoop[S, int32](s)
 	default:
 		f.fast = scalingLoop[S, int64](s)

@@ -1,9 +1,11 @@
 package cast
 
 import (
+	"bytes"
 	"fmt"
 	"slices"
 
+	"millrace/batch"
 	"millrace/convert"
 	"millrace/convert/internal/kernel"
 )
@@ -11,6 +13,7 @@ import (
 // A Record casts the fields of records to the columns that a mapping names.
 // One goroutine uses it at a time.
 type Record struct {
+	schema *batch.Schema
 	// routes has, by field, the ways to its columns.
 	routes [][]route
 	// rest has the fields that no column takes by name, and restRoutes the columns that gather them.
@@ -43,7 +46,7 @@ func NewRecord(m *convert.Mapping, t *Type) (*Record, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &Record{routes: make([][]route, len(fields)), leftovers: Vector{Type: &Type{Kind: Struct}}}
+	r := &Record{schema: m.Schema, routes: make([][]route, len(fields)), leftovers: Vector{Type: &Type{Kind: Struct}}}
 	for i, field := range fields {
 		if field != nil {
 			if r.routes[i], err = routesOf(m, field, t.Elems[i], nil); err != nil {
@@ -139,6 +142,23 @@ func (r *Record) follow(b *convert.Builder, routes []route, field *Vector) {
 			return r.text
 		})
 	}
+}
+
+// AppendJSON appends the needed fields of a record as an object that would fill the columns alike.
+func (r *Record) AppendJSON(dst []byte, records *Vector, row int) []byte {
+	dst = append(dst, '{')
+	for i, name := range records.Type.Names {
+		if r.Needs(i) {
+			style := jsonStyle{len(r.routes[i]) > 0 && !readsHex(r.schema.Fields[r.routes[i][0].column].Type)}
+			dst = append(kernel.AppendJSONString(dst, []byte(name)), ':')
+			dst = append(style.append(dst, &records.Children[i], row), ',')
+		}
+	}
+	return append(bytes.TrimSuffix(dst, []byte(",")), '}')
+}
+
+func readsHex(t *batch.Type) bool {
+	return t.Kind == batch.Bytes || t.Kind == batch.JSON || slices.ContainsFunc(t.Elems, readsHex)
 }
 
 func (s *step) take(v *Vector) *Vector {

@@ -20,7 +20,7 @@ func AppendText(dst []byte, v *Vector, row int) []byte {
 	v, row, state := v.value(row)
 	switch t := v.Type; {
 	case state != Given || t.isNested():
-		return appendNested(dst, v, row, state)
+		return jsonStyle{}.appendNested(dst, v, row, state)
 	case t.isBytes():
 		return append(dst, v.bytes(row)...)
 	default:
@@ -30,14 +30,22 @@ func AppendText(dst []byte, v *Vector, row int) []byte {
 
 // AppendJSON appends a row as JSON. Binary is \x and hexadecimal digits, and a
 // float that is no number is a string, as PostgreSQL writes them.
-func AppendJSON(dst []byte, v *Vector, row int) []byte {
+func AppendJSON(dst []byte, v *Vector, row int) []byte { return jsonStyle{}.append(dst, v, row) }
+
+// A jsonStyle says how to write JSON.
+type jsonStyle struct {
+	// rawBinary writes binary as if it were text.
+	rawBinary bool
+}
+
+func (s jsonStyle) append(dst []byte, v *Vector, row int) []byte {
 	v, row, state := v.value(row)
 	t := v.Type
 	if state != Given || t.isNested() {
-		return appendNested(dst, v, row, state)
+		return s.appendNested(dst, v, row, state)
 	}
 	switch value := v.bytes(row); {
-	case t.Kind == Binary:
+	case t.Kind == Binary && !s.rawBinary:
 		return append(hex.AppendEncode(append(dst, `"\\x`...), value), '"')
 	case t.Kind == JSON && scan.ValidJSON(bytes.TrimSpace(value)):
 		return append(dst, bytes.TrimSpace(value)...)
@@ -59,7 +67,7 @@ func (v *Vector) value(row int) (*Vector, int, State) {
 	return v, row, state
 }
 
-func appendNested(dst []byte, v *Vector, row int, state State) []byte {
+func (s jsonStyle) appendNested(dst []byte, v *Vector, row int, state State) []byte {
 	if state != Given {
 		return append(dst, "null"...)
 	}
@@ -69,35 +77,35 @@ func appendNested(dst []byte, v *Vector, row int, state State) []byte {
 	}
 	dst = append(dst, brackets[0])
 	if v.Type.Kind == Struct {
-		dst = appendFields(dst, v, row)
+		dst = s.appendFields(dst, v, row)
 	} else {
-		dst = appendElements(dst, v, v.Spans[row])
+		dst = s.appendElements(dst, v, v.Spans[row])
 	}
 	return append(bytes.TrimSuffix(dst, []byte(",")), brackets[1])
 }
 
-func appendFields(dst []byte, v *Vector, row int) []byte {
+func (s jsonStyle) appendFields(dst []byte, v *Vector, row int) []byte {
 	for i, name := range v.Type.Names {
 		if _, _, state := v.Children[i].value(row); state != IsAbsent {
 			dst = append(kernel.AppendJSONString(dst, []byte(name)), ':')
-			dst = append(AppendJSON(dst, &v.Children[i], row), ',')
+			dst = append(s.append(dst, &v.Children[i], row), ',')
 		}
 	}
 	return dst
 }
 
-func appendElements(dst []byte, v *Vector, span Span) []byte {
+func (s jsonStyle) appendElements(dst []byte, v *Vector, span Span) []byte {
 	// Lists that share their elements can spell far more than their own size.
 	const enough = convert.MaxRecord + tileBytes
 	for i := int(span.Start); i < int(span.Start)+int(span.Size) && len(dst) <= enough; i++ {
 		if key := len(dst); v.Type.Kind == Map {
-			if dst = AppendJSON(dst, &v.Children[0], i); dst[key] != '"' {
+			if dst = s.append(dst, &v.Children[0], i); dst[key] != '"' {
 				bare := len(dst)
 				dst = slices.Delete(kernel.AppendJSONString(dst, dst[key:]), key, bare)
 			}
 			dst = append(dst, ':')
 		}
-		dst = append(AppendJSON(dst, &v.Children[len(v.Children)-1], i), ',')
+		dst = append(s.append(dst, &v.Children[len(v.Children)-1], i), ',')
 	}
 	return dst
 }

@@ -98,7 +98,8 @@ func (f *text) spellValues(v *Vector, start, end int) (data []byte) {
 	f.cells, f.spelled = f.cells[:0], f.spelled[:0]
 	for row := start; row < end && len(f.spelled) < tileBytes; row++ {
 		cell := kernel.Cell{Size: kernel.Null}
-		if at := len(f.spelled); v.given(row) {
+		if _, _, state := v.value(row); state == Given {
+			at := len(f.spelled)
 			f.spelled = f.spell(f.spelled, v, row)
 			cell = kernel.Cell{Start: uint32(at), Size: uint32(len(f.spelled) - at)}
 			if len(f.spelled)-at > convert.MaxRecord {

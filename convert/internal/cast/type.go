@@ -1,8 +1,10 @@
 package cast
 
 import (
+	"encoding/binary"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -41,8 +43,15 @@ var kindNames = [...]string{
 	"uuid", "binary", "text", "json", "list", "map", "struct", "union", "null",
 }
 
-// MaxDepth is how deep types may nest.
-const MaxDepth = 64
+// The limits that a format keeps its types and vectors within.
+const (
+	// MaxDepth is how deep types may nest.
+	MaxDepth = 64
+	// MaxScale is how far a decimal's point may be from its last digit, either way.
+	MaxScale = 1000
+	// MaxValue is the most bytes of a string, and the most elements of a list.
+	MaxValue = kernel.MaxSize
+)
 
 // A Type describes the values of a source. It never changes once built.
 type Type struct {
@@ -95,6 +104,23 @@ func (t *Type) String() string {
 	return name + "<" + strings.Join(parts, ", ") + ">"
 }
 
+// AppendIdentity appends bytes that are equal for two types if their values mean the same.
+func (t *Type) AppendIdentity(dst []byte) []byte {
+	for _, n := range [...]int{int(t.Kind), t.Width, t.Scale, len(t.Elems)} {
+		dst = binary.AppendVarint(dst, int64(n))
+	}
+	if t.Zone != nil {
+		dst = strconv.AppendQuote(dst, t.Zone.String())
+	}
+	for _, name := range t.Names {
+		dst = strconv.AppendQuote(dst, name)
+	}
+	for _, elem := range t.Elems {
+		dst = elem.AppendIdentity(dst)
+	}
+	return dst
+}
+
 // Column returns the type, as yet without a name, of a new column for these values.
 func (t *Type) Column() *batch.Type {
 	column := t.bareColumn()
@@ -119,6 +145,10 @@ func (t *Type) bareColumn() *batch.Type {
 	switch {
 	case t.Spells != nil:
 		return t.Spells
+	case t.Zone != nil:
+		if _, err := time.LoadLocation(t.Zone.String()); err != nil {
+			c.Zone = time.UTC // a bare offset is no name for a database's zone
+		}
 	case t.Kind == Float:
 		c.Width = max(t.Width, 4)
 	case t.Kind == Decimal:

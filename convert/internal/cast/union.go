@@ -76,7 +76,7 @@ type variant struct {
 func (c compiler) variant(from *Type, to *batch.Type) (filler, error) {
 	best := -1
 	for i, elem := range to.Elems {
-		if isOwnKind(from, elem) && (best < 0 || elem.Base().Width < to.Elems[best].Base().Width) {
+		if (isOwnKind(from, elem) || from.isNested() && len(to.Elems) == 1) && (best < 0 || elem.Base().Width < to.Elems[best].Base().Width) {
 			best = i
 		}
 	}

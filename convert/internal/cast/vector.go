@@ -19,7 +19,7 @@ const (
 )
 
 // A Span is the bytes of a string in Vector.Data, or the elements of a list in
-// its children. Its size is at most kernel.MaxSize, and has no flags.
+// its children. Its size is at most MaxValue, and has no flags.
 type Span = kernel.Cell
 
 // A Vector is a run of values of one type, laid out as the Kind constants say.
@@ -212,3 +212,23 @@ func View[T any](data []byte) []T {
 
 // Resize returns a slice of length n, in the memory of s if that has room. It holds rubbish.
 func Resize[T any](s []T, n int) []T { return slices.Grow(s[:0], n)[:n] }
+
+// ExpandBits sets each of dst to one bit of a bitmap, from a first on, or to its opposite.
+func ExpandBits[T ~byte](dst []T, bitmap []byte, first int, invert bool) {
+	var flip byte
+	if invert {
+		flip = 0xff
+	}
+	done := 0
+	if first%8 == 0 {
+		words := unsafe.Slice((*uint64)(unsafe.Pointer(unsafe.SliceData(dst))), len(dst)/8)
+		for i, b := range slices.Clip(bitmap)[first/8:][:len(words)] {
+			const ones, ownBits = 0x0101010101010101, 0x8040201008040201
+			words[i] = (uint64(b^flip)*ones&ownBits + 0x7f*ones) >> 7 & ones
+		}
+		done = 8 * len(words)
+	}
+	for i := done; i < len(dst); i++ {
+		dst[i] = T((bitmap[(first+i)/8] ^ flip) >> ((first + i) % 8) & 1)
+	}
+}

@@ -121,8 +121,8 @@ func cutIf(finer bool, note Note) Note {
 	return note
 }
 
-// The times from which an epoch number's unit is told: 1980 to 2200.
-const firstEpoch, endEpoch = 315532800, 7289654400
+// FirstEpoch and EndEpoch bound the times from which an epoch number's unit is told: 1980 to 2200.
+const FirstEpoch, EndEpoch = 315532800, 7289654400
 
 func (k *Clock) putEpoch(dst []byte, n number) Note {
 	unit := k.spellings.EpochUnit
@@ -140,7 +140,7 @@ func (k *Clock) putEpoch(dst []byte, n number) Note {
 		}
 	}
 	seconds, nanos, finer, fits := n.duration(unit)
-	if k.spellings.EpochUnit == 0 && len(n.digits) > 0 && (!fits || seconds < firstEpoch || seconds >= endEpoch) {
+	if k.spellings.EpochUnit == 0 && len(n.digits) > 0 && (!fits || seconds < FirstEpoch || seconds >= EndEpoch) {
 		return refuse(unknownEpoch)
 	}
 	if !fits {

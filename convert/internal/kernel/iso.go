@@ -165,7 +165,7 @@ func (k *Clock) sprintEpochs(data []byte, cells []Cell, dst memory) int {
 		}
 		n, ok := src.numberAt(c.Start, size)
 		stored := int64(n * powersOfTen[t.Scale-places])
-		if !ok || n < 1e9*powersOfTen[places] || n >= endEpoch*powersOfTen[places] || stored < t.Min || stored > t.Max {
+		if !ok || n < 1e9*powersOfTen[places] || n >= EndEpoch*powersOfTen[places] || stored < t.Min || stored > t.Max {
 			return i
 		}
 		dst.putWord(i*t.Width, uint64(stored))

@@ -45,7 +45,7 @@ func Spell(t *batch.Type) string {
 	return "Tuple(" + inner + ")"
 }
 
-// nullable wraps the spelling of t, unless ClickHouse has no NULL for such a type.
+// nullable returns the spelling of a type that holds the values of t and NULL.
 func nullable(t *batch.Type, spelled string) string {
 	switch {
 	case t.Kind == batch.LowCardinality:
@@ -54,8 +54,10 @@ func nullable(t *batch.Type, spelled string) string {
 		return Spell(&withNull)
 	case t.Kind.IsFixed() || t.Kind.IsString():
 		return "Nullable(" + spelled + ")"
+	case t.HoldsNull():
+		return spelled
 	}
-	return spelled
+	return "Variant(" + spelled + ")" // Nullable cannot hold an array or a map
 }
 
 func spellScalar(t *batch.Type) string {

@@ -8,6 +8,8 @@ import (
 	"net"
 	"sync"
 	"time"
+
+	"millrace/internal/mapped"
 )
 
 const portHint = "the native port is usually 9000, or 9440 with clickhouses://"
@@ -110,9 +112,12 @@ func (c *Conn) cancel() {
 func (c *Conn) send(write func()) error {
 	c.sending.Lock()
 	defer c.sending.Unlock()
-	write()
-	c.out.flush()
-	return c.out.err
+	// Columns may be the memory of a mapped file.
+	return mapped.Guard(func() error {
+		write()
+		c.out.flush()
+		return c.out.err
+	})
 }
 
 func (c *Conn) endPacket() {

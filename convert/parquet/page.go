@@ -1,0 +1,175 @@
+package parquet
+
+import (
+	"bytes"
+	"hash/crc32"
+	"io"
+	"math/bits"
+	"sync"
+	"sync/atomic"
+
+	"github.com/zeebo/xxh3"
+
+	"millrace/convert/internal/buffer"
+	"millrace/convert/internal/cast"
+)
+
+// maxPage bounds the size of a page, stored or decoded. Writers aim at 1 MiB.
+const maxPage = cast.MaxValue
+
+// A page is shared by the runs that have rows in it. The first to need it reads
+// it, the first to need its values decodes it, and the last to leave frees it.
+type page struct {
+	pageHeader
+	leaf  *leaf
+	codec int
+	file  io.ReaderAt
+	start int64
+	users atomic.Int32
+
+	mu              sync.Mutex
+	fetched, loaded bool
+	stored          []byte
+	hash            uint64
+	buffers         [][]byte
+
+	// Levels have a byte an entry. There are no definition levels if all have a value.
+	repetitionLevels, definitionLevels []byte
+	// The entries that have a value have it in values, or else an index in indexes.
+	values  cast.Vector
+	indexes cursor
+}
+
+func (p *page) retain() *page {
+	p.users.Add(1)
+	return p
+}
+
+func (p *page) release() {
+	if p.users.Add(-1) > 0 {
+		return
+	}
+	if p.stored != nil {
+		buffer.Put(p.stored)
+	}
+	for _, b := range p.buffers {
+		buffer.Put(b)
+	}
+}
+
+func (p *page) alloc(size int) []byte {
+	if size > maxPage {
+		p.leaf.refuseLargePage()
+	}
+	p.buffers = append(p.buffers, buffer.Get(size))
+	return p.buffers[len(p.buffers)-1]
+}
+
+func (l *leaf) refuseLargePage() {
+	cast.Refuse("the field %q has a page of more than %d MiB; write the file with smaller pages or values", l.path, (maxPage+1)>>20)
+}
+
+func (p *page) usesDictionary() bool {
+	return p.kind != dictionaryPage && (p.encoding == encodingDictionary || p.encoding == encodingPlainDictionary)
+}
+
+// do calls work with the page locked. Unless wait is set, it leaves a page that another is working on.
+func (p *page) do(work func(*page), wait bool) {
+	if wait {
+		p.mu.Lock()
+	} else if !p.mu.TryLock() {
+		return
+	}
+	defer p.mu.Unlock()
+	work(p)
+}
+
+func (p *page) fetch() {
+	if p.fetched {
+		return
+	}
+	if p.stored == nil {
+		p.stored = readAt(p.file, buffer.Get(p.size), p.start)
+	}
+	if p.hasChecksum && crc32.ChecksumIEEE(p.stored) != p.checksum {
+		panic("a page of " + p.leaf.path + " fails its checksum")
+	}
+	p.hash, p.fetched = xxh3.Hash(p.stored), true
+}
+
+func (p *page) load() {
+	if p.loaded {
+		return
+	}
+	p.fetch()
+	data := cursor(p.stored)
+	switch p.kind {
+	case dictionaryPage:
+		data = p.decompress(data, p.plainSize)
+	case dataPageV1:
+		data = p.decompress(data, p.plainSize)
+		p.repetitionLevels = p.oldLevels(&data, p.repetitions, p.leaf.repetition)
+		p.definitionLevels = p.oldLevels(&data, p.definitions, p.leaf.defined)
+	default:
+		p.repetitionLevels = p.levels(data.take(p.repetitions), p.leaf.repetition)
+		p.definitionLevels = p.levels(data.take(p.definitions), p.leaf.defined)
+		if size := p.plainSize - p.repetitions - p.definitions; !p.uncompressed {
+			data = p.decompress(data, size)
+		}
+	}
+	count := p.countValues(0, p.entries)
+	if count == p.entries {
+		p.definitionLevels = nil
+	}
+	if p.usesDictionary() {
+		p.indexes = data
+	} else {
+		p.values = p.decodeValues(data, count)
+	}
+	if p.loaded = true; p.codec != codecNone && !p.uncompressed {
+		buffer.Put(p.stored)
+		p.stored = nil
+	}
+}
+
+func (p *page) decompress(data []byte, size int) []byte {
+	if p.codec == codecNone {
+		return data
+	}
+	plain := p.alloc(size)
+	if size > 0 { // some writers compress nothing to nothing
+		decompress(plain, data, p.codec)
+	}
+	return plain
+}
+
+func (p *page) oldLevels(data *cursor, encoding int, highest byte) []byte {
+	if highest == 0 {
+		return nil
+	}
+	if encoding != encodingBitPacked {
+		return p.levels(data.sized(), highest)
+	}
+	levels, width := p.alloc(p.entries), bits.Len8(highest)
+	unpackHighFirst(levels, data.take((p.entries*width+7)/8), width)
+	return levels
+}
+
+func (p *page) levels(data cursor, highest byte) []byte {
+	if highest == 0 {
+		return nil
+	}
+	levels := p.alloc(p.entries)
+	if decodeHybrid(levels, data, bits.Len8(highest), 0) > uint32(highest) {
+		panic("a level is too high")
+	}
+	return levels
+}
+
+// countValues counts the entries in a range that have a value.
+func (p *page) countValues(start, end int) int {
+	if p.definitionLevels == nil {
+		return end - start
+	}
+	return bytes.Count(p.definitionLevels[start:end], []byte{p.leaf.defined})
+}
