@@ -22,6 +22,10 @@ const (
 	Refused
 )
 
+// ErrDefinition means that a row makes a part of the table's definition fail, such as a
+// view, too late for the row to be set aside. Only a change to the definition helps.
+var ErrDefinition = errors.New("the table's definition fails on a row")
+
 // An Error is a failure of a database call. Its text is one line, with no password.
 type Error struct {
 	Cause Cause

@@ -22,7 +22,8 @@ func fatalf(format string, args ...any) error { return fatalError{fmt.Errorf(for
 // asFatal returns the error that err should stop the pipeline with, or nil if it
 // is one to wait out.
 func (s *stream) asFatal(err error) error {
-	if _, ok := errors.AsType[fatalError](err); ok || errors.Is(err, kafka.ErrUnsupported) || errors.Is(err, sink.ErrNewerFormat) {
+	if _, ok := errors.AsType[fatalError](err); ok || errors.Is(err, kafka.ErrUnsupported) || errors.Is(err, sink.ErrNewerFormat) ||
+		errors.Is(err, sink.ErrDefinition) {
 		return err
 	}
 	if _, ok := errors.AsType[*kafka.ExpiredError](err); ok && !s.SkipExpired {

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -165,29 +164,25 @@ func (db *DB) hostAt(addr string) *host {
 	return db.peers.at(addr)
 }
 
-var volatile = regexp.MustCompile(`(?i)\b(rand\w*|generate\w+|now\w*|today|yesterday|rowNumberIn\w+|blockNumber)\(`)
-
 // problemWithShards says why a repeat might reach another server than the first attempt did.
-// Rows that we send to the table ourselves are steered; those from a view are not.
-func (d definition) problemWithShards(ctx context.Context, steered bool) (string, error) {
+func (t *Table) problemWithShards(ctx context.Context, reached []definition, i int) (string, error) {
+	d := reached[i]
 	target, _ := d.distributed()
 	h := d.site.host
 	shards, err := h.shards(ctx, target.cluster)
 	if err != nil {
 		return "", err
 	}
-	columns, err := h.describe(ctx, d.name)
-	if err != nil {
-		return "", err
-	}
-	if len(shards) > 1 && varies(target.key, columns) && (!steered || !isRandom(target.key)) {
+	// Rows that we send to the table ourselves are steered; those from a view are not.
+	steered := i == 0 && t.distribution != nil && t.distribution.keys != nil && isRandom(target.key)
+	if len(shards) > 1 && !steered && t.unstable(reached, i, target.key) != "" {
 		return fmt.Sprintf("table %s is sharded by %s, which can send a repeated row to another shard: shard it by values that the input gives", d.name, target.key), nil
 	}
 	if !hasReplicas(shards) {
 		return "", nil
 	}
-	reached, err := site{h, target.cluster}.reach(ctx, target.local)
-	if err != nil || allReplicated(reached) {
+	behind, err := site{h, target.cluster}.reach(ctx, target.local)
+	if err != nil || allReplicated(behind) {
 		return "", err
 	}
 	toOne, err := d.site.number(ctx, "SELECT max(internal_replication) FROM system.clusters WHERE cluster = "+Quote(target.cluster))
@@ -195,18 +190,4 @@ func (d definition) problemWithShards(ctx context.Context, steered bool) (string
 		return "", err
 	}
 	return fmt.Sprintf("table %s writes to any one replica of a shard, but %s or a table that it feeds is not replicated: use Replicated engines", d.name, target.local), nil
-}
-
-// varies reports whether an expression, or a default that it rests on, differs from run to run.
-func varies(expression string, columns []column) bool {
-	if volatile.MatchString(expression) {
-		return true
-	}
-	for i, c := range columns {
-		if c.expression != "" && regexp.MustCompile(`(^|\W)`+regexp.QuoteMeta(c.Name)+`($|[^\w(])`).MatchString(expression) &&
-			varies(c.expression, slices.Concat(columns[:i], columns[i+1:])) {
-			return true
-		}
-	}
-	return false
 }

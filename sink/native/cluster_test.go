@@ -79,12 +79,14 @@ func TestCluster(t *testing.T) {
 	t.Run("random key", c.testRandomKey)
 	t.Run("constraints", c.testConstraints)
 	t.Run("views", c.testViews)
+	t.Run("clock", c.testClock)
 	t.Run("fixes", c.testFixes)
 	t.Run("DDL", c.testDDL)
 	t.Run("home", c.testHome)
 	t.Run("read-only replica", c.testReadOnlyReplica)
 	t.Run("killed shard", c.testKilledShard)
 	t.Run("bulkload", c.testBulkload)
+	t.Run("ingestd", c.testIngestd)
 	t.Run("killed host", c.testKilledHost)
 }
 

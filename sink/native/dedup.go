@@ -73,8 +73,8 @@ func (t *Table) survey(ctx context.Context, h *host) error {
 		return err
 	}
 	total := sink.Deduplication{Window: math.MaxInt32, KeepsRows: true}
-	for _, d := range reached {
-		one, err := t.deduplicationOf(ctx, d)
+	for i := range reached {
+		one, err := t.deduplicationOf(ctx, reached, i)
 		if err != nil {
 			return err
 		}
@@ -111,8 +111,9 @@ func (t *Table) storesOf(reached []definition) []definition {
 	})
 }
 
-func (t *Table) deduplicationOf(ctx context.Context, d definition) (sink.Deduplication, error) {
-	problem, err := t.problemWith(ctx, d)
+func (t *Table) deduplicationOf(ctx context.Context, reached []definition, i int) (sink.Deduplication, error) {
+	d := reached[i]
+	problem, err := t.problemWith(ctx, reached, i)
 	switch {
 	case err != nil || problem != "":
 		return sink.Deduplication{Fixes: []string{problem}}, err
@@ -141,7 +142,8 @@ func (t *Table) deduplicationOf(ctx context.Context, d definition) (sink.Dedupli
 }
 
 // problemWith says why no setting can make a table drop repeats, if that is so.
-func (t *Table) problemWith(ctx context.Context, d definition) (string, error) {
+func (t *Table) problemWith(ctx context.Context, reached []definition, i int) (string, error) {
+	d := reached[i]
 	switch {
 	case !t.db.since(22, 2):
 		return "this server cannot drop a repeated insert by its token: upgrade to ClickHouse 22.2 or later", nil
@@ -150,9 +152,19 @@ func (t *Table) problemWith(ctx context.Context, d definition) (string, error) {
 	case d.engine == "":
 		return fmt.Sprintf("table %s gets the rows but is missing or hidden from this user: GRANT SHOW TABLES ON %[1]s", d.name), nil
 	case d.engine == "Distributed" && d.passesOn():
-		return d.problemWithShards(ctx, d.name == t.name && t.distribution != nil && t.distribution.keys != nil)
+		return t.problemWithShards(ctx, reached, i)
 	case !d.passesOn() && !d.mergeTree():
 		return fmt.Sprintf("table %s has the %s engine, which cannot drop a repeated insert: use a MergeTree table", d.name, d.engine), nil
+	}
+	if cause := t.unstable(reached, i, d.partitionKey); cause != "" {
+		return fmt.Sprintf("table %s is partitioned by %s, which rests on %s, so a repeat can fall in a partition that does not know it: "+
+			"take that value from the input, or from a column of %s with DEFAULT now()", d.name, d.partitionKey, cause, t.name), nil
+	}
+	for _, c := range d.constraints() {
+		if c.varies() {
+			return fmt.Sprintf("constraint %s of table %s can refuse a row in one attempt and take it in the next: "+
+				"make it depend on the row alone", c.name, d.name), nil
+		}
 	}
 	return "", nil
 }

@@ -67,11 +67,11 @@ func TestDeduplicationOfEngines(t *testing.T) {
 // No server here has the Shared engines, so this is a definition as ClickHouse Cloud shows it.
 func TestSharedEngineIsReplicated(t *testing.T) {
 	_, table := newTable(t, "(n UInt32)"+withWindow)
-	d, err := table.deduplicationOf(t.Context(), definition{
+	d, err := table.deduplicationOf(t.Context(), []definition{{
 		site: site{host: table.db.hosts[0]}, name: table.name, engine: "SharedReplacingMergeTree",
 		engineFull: "SharedReplacingMergeTree('/clickhouse/tables/{uuid}/{shard}', '{replica}') ORDER BY n " +
 			"SETTINGS index_granularity = 8192, replicated_deduplication_window_seconds = 60",
-	})
+	}}, 0)
 	if err != nil || d.Window != 10000 || d.MaxAge != time.Minute || d.Fixes != nil {
 		t.Errorf("got %+v, %v", d, err)
 	}

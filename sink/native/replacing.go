@@ -2,8 +2,6 @@ package native
 
 import (
 	"context"
-	"slices"
-	"strings"
 
 	"millrace/sink"
 	"millrace/sink/native/internal/chtype"
@@ -27,12 +25,7 @@ func (s site) replacing(ctx context.Context, name tableName) (sink.Replacing, er
 	if target, ok := d.distributed(); ok && s.cluster == "" {
 		return site{s.host, target.cluster}.replacing(ctx, target.local)
 	}
-	var columns []string
-	if strings.HasPrefix(d.engineFull, d.engine+"(") && strings.HasSuffix(d.engine, "ReplacingMergeTree") {
-		_, columns, _, _ = chtype.CutCall(d.engineFull)
-		// A replicated table's path and replica come first.
-		columns = slices.DeleteFunc(columns, func(argument string) bool { return strings.HasPrefix(argument, "'") })
-	}
+	columns := d.engineColumns("ReplacingMergeTree")
 	if len(columns) != 2 {
 		return sink.Replacing{}, errorf(sink.Invalid, "table %s cannot take updates and deletes: give it the columns "+
 			"version UInt64 and deleted UInt8, and ENGINE = ReplacingMergeTree(version, deleted)", name)

@@ -41,9 +41,10 @@ func (t *Table) Route(ctx context.Context) string {
 			return err
 		})
 	}
+	stamp := t.stamp(ctx, chosen)
 	t.learned.Lock()
 	defer t.learned.Unlock()
-	return mark(chosen.addr, hostMarkSize) + mark(cmp.Or(t.learned.memories[chosen], chosen.addr), memoryMarkSize) + "@"
+	return mark(chosen.addr, hostMarkSize) + mark(cmp.Or(t.learned.memories[chosen], chosen.addr), memoryMarkSize) + "@" + stamp
 }
 
 func (t *Table) checkWritable(ctx context.Context, h *host) error {

@@ -20,6 +20,8 @@ type shape struct {
 	blocks []*batch.Block
 	rows   int
 	given  []presence // by field
+	// now, if set, is the expression that defaults read in place of the clock.
+	now string
 }
 
 type presence uint8
@@ -62,7 +64,7 @@ func (t *Table) shapeOf(blocks []*batch.Block) (*shape, error) {
 
 // withBlocks returns the shape for some of its rows.
 func (s *shape) withBlocks(blocks []*batch.Block) *shape {
-	return &shape{table: s.table, blocks: blocks, rows: (&batch.Batch{Blocks: blocks}).Rows(), given: s.given}
+	return &shape{table: s.table, blocks: blocks, rows: (&batch.Batch{Blocks: blocks}).Rows(), given: s.given, now: s.now}
 }
 
 // plain reports whether the rows can be inserted as they are, with no SELECT.
@@ -72,7 +74,7 @@ func (s *shape) plain() bool {
 			return false
 		}
 	}
-	return slices.Contains(s.given, inAllRows) && !slices.Contains(s.given, inSomeRows)
+	return s.now == "" && slices.Contains(s.given, inAllRows) && !slices.Contains(s.given, inSomeRows)
 }
 
 // insert returns the statement that stores the rows in target, and its block.
@@ -92,6 +94,11 @@ func (s *shape) insert(target tableName) (string, *wire.Data) {
 		// Defaults are all selected, so that one which uses another sees the value stored.
 		if !s.table.isWhole(i) && (s.given[i] != inNoRow || f.expression != "" || s.fromWhole(i) || i == 0) {
 			names = append(names, QuoteName(f.Name))
+		}
+	}
+	for _, c := range s.table.columns {
+		if s.now != "" && c.kind == "MATERIALIZED" {
+			names = append(names, QuoteName(c.Name))
 		}
 	}
 	list, data := strings.Join(names, ", "), s.flagged()
@@ -133,7 +140,7 @@ func (s *shape) with() string {
 	}
 	for _, c := range s.table.columns {
 		if c.computed() {
-			aliases = append(aliases, cast(c.expression, c.Type)+" AS "+QuoteName(c.Name))
+			aliases = append(aliases, cast(s.stopped(c.expression), c.Type)+" AS "+QuoteName(c.Name))
 		}
 	}
 	return "WITH " + strings.Join(aliases, ", ")
@@ -143,7 +150,7 @@ func cast(expression, to string) string { return "CAST((" + expression + "), " +
 
 func (s *shape) valueOf(field int) string {
 	f := s.table.fields[field]
-	value := f.expression
+	value := s.stopped(f.expression)
 	if value == "" {
 		if value = "defaultValueOfTypeName(" + Quote(f.Type) + ")"; f.nest != nil {
 			value = s.asLongAsNest(field, value)

@@ -19,7 +19,11 @@ func (t *Table) insertSharded(ctx context.Context, whole *shape, token string) e
 	d := t.distribution
 	if d.checked {
 		// One shard would store its rows while another refused.
-		if err := t.refusal(ctx, whole); err != nil {
+		early, _, err := t.sieves(ctx)
+		if err == nil {
+			err = early.refusal(ctx, whole)
+		}
+		if err != nil {
 			return err
 		}
 	}

@@ -10,16 +10,17 @@ import (
 
 	"millrace/batch"
 	"millrace/sink"
+	"millrace/sink/native/internal/chtype"
 	"millrace/sink/native/internal/wire"
 )
 
 // A sieve finds the rows that a table refuses. It sends them as the external table of a
-// SELECT that computes what an insert computes before it writes: defaults, constraints and
-// the partition key. So it cannot store anything.
+// SELECT that computes what an insert computes. So it cannot store anything.
 type sieve struct {
 	table       *Table
 	constraints []constraint
 	computed    []string // expressions that must not throw
+	partitioned bool
 }
 
 // A miss is a refused row, counted through all the blocks at hand.
@@ -30,11 +31,15 @@ type miss struct {
 
 // Sift finds the rows that made Insert fail as Refused.
 func (t *Table) Sift(ctx context.Context, b *batch.Batch, limit int) ([]sink.Refusal, error) {
-	s, err := t.newSieve(ctx)
+	early, late, err := t.sieves(ctx)
 	if err != nil {
 		return nil, err
 	}
-	misses, err := s.sift(ctx, b.Blocks, min(limit, b.Rows())+1)
+	most := min(limit, b.Rows()) + 1
+	misses, err := late.sift(ctx, b.Blocks, most)
+	if err != nil && sink.CauseOf(err) == sink.Invalid { // a key may read what only the stored table has
+		misses, err = early.sift(ctx, b.Blocks, most)
+	}
 	var refusals []sink.Refusal
 	block, first := 0, 0
 	for _, m := range misses {
@@ -48,24 +53,22 @@ func (t *Table) Sift(ctx context.Context, b *batch.Batch, limit int) ([]sink.Ref
 }
 
 // refusal returns a Refused error if the table would refuse one of the rows.
-func (t *Table) refusal(ctx context.Context, rows *shape) error {
-	s, err := t.newSieve(ctx)
-	if err != nil {
-		return err
-	}
+func (s *sieve) refusal(ctx context.Context, rows *shape) error {
 	misses, thrown, err := s.check(ctx, rows.blocks, 1)
 	if misses != nil {
 		thrown = misses[0].message
 	}
 	if thrown != "" {
-		return errorf(sink.Refused, "table %s refuses a row: %s", t.name, thrown)
+		return errorf(sink.Refused, "table %s refuses a row: %s", s.table.name, thrown)
 	}
 	return err
 }
 
-func (t *Table) newSieve(ctx context.Context) (*sieve, error) {
+// sieves returns one for what the server computes before it writes: defaults, constraints and
+// the partition key. The other also has what it computes for each partition as it writes.
+func (t *Table) sieves(ctx context.Context) (early, late *sieve, err error) {
 	var definitions []definition
-	err := tryEach(ctx, t.db.hosts, func(h *host) (err error) {
+	err = tryEach(ctx, t.db.hosts, func(h *host) (err error) {
 		definitions, err = site{host: h}.define(ctx, t.name)
 		if d := t.distribution; err == nil && d != nil {
 			var local []definition
@@ -90,7 +93,30 @@ func (t *Table) newSieve(ctx context.Context) (*sieve, error) {
 			s.computed = append(s.computed, d.partitionKey)
 		}
 	}
-	return s, err
+	late = &sieve{table: t, constraints: slices.Clone(s.constraints), computed: slices.Clone(s.computed)}
+	for _, d := range definitions {
+		late.addWriting(d)
+	}
+	return s, late, err
+}
+
+func (s *sieve) addWriting(d definition) {
+	s.partitioned = s.partitioned || d.partitionKey != ""
+	if strings.Contains(d.sortingKey, "(") {
+		s.computed = append(s.computed, d.sortingKey)
+	}
+	for _, element := range d.elements {
+		if rest, ok := strings.CutPrefix(element, "INDEX "); ok {
+			_, rest = chtype.CutName(rest, " ")
+			s.computed = append(s.computed, rest[:max(0, strings.LastIndex(rest, " TYPE "))])
+		}
+	}
+	if columns := d.engineColumns("CollapsingMergeTree"); len(columns) == 1 {
+		s.constraints = append(s.constraints, constraint{"of " + d.engine, columns[0] + " IN (-1, 1)"})
+	}
+	if columns := d.engineColumns("ReplacingMergeTree"); len(columns) == 2 {
+		s.constraints = append(s.constraints, constraint{"of " + d.engine, columns[1] + " IN (0, 1)"})
+	}
 }
 
 // sift finds up to most rows. It halves the rows for as long as one makes the server throw.

@@ -1,6 +1,7 @@
 package native
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -22,6 +23,10 @@ func TestSift(t *testing.T) {
 		"default throws":        {"(s String, d Int32 DEFAULT toInt32(s))" + withWindow, row{"1"}, row{"x"}, "Cannot parse string 'x'"},
 		"default meets its end": {"(s String, d Int32 MATERIALIZED toInt32(s))" + withWindow, row{"1"}, row{""}, "Int32"},
 		"partition key throws":  {"(s String) ENGINE = MergeTree PARTITION BY toInt8(s) ORDER BY s", row{"1"}, row{"x"}, "Cannot parse string 'x'"},
+		"sorting key throws":    {"(n Int32) ENGINE = MergeTree ORDER BY (n, intDiv(1, n))", row{1}, row{0}, "Division by zero"},
+		"index throws":          {"(s String, INDEX `i TYPE` toInt8(s) TYPE minmax)" + withWindow, row{"1"}, row{""}, "Int8"},
+		"no sign":               {"(n Int32, sign Int8) ENGINE = CollapsingMergeTree(sign) ORDER BY tuple()", row{1, 1}, row{1}, "sign IN (-1, 1)"},
+		"key in JSON":           {"(j JSON(a UInt8)) ENGINE = MergeTree ORDER BY (j.a + 1)", row{`{"a":1}`}, row{`{"a":300}`}, "UInt8"},
 		"repeated JSON key":     {"(j JSON)" + withWindow, row{`{"a":1}`}, row{`{"a":1,"a":2}`}, "Duplicate path"},
 		"long JSON number":      {"(j JSON)" + withWindow, row{`{"a":1}`}, row{`{"a":18446744073709551617}`}, "Cannot parse JSON"},
 		"typed JSON path":       {"(j JSON(a UInt8))" + withWindow, row{`{"a":1}`}, row{`{"a":300}`}, "UInt8"},
@@ -50,8 +55,8 @@ func TestSift(t *testing.T) {
 				}
 			}
 			expect(t, server, "SELECT count() FROM t", "0")
-			insert(t, table, "same", c.good, c.good, c.good, c.good)
-			expect(t, server, "SELECT count() FROM t", "4")
+			insert(t, table, "same", c.good)
+			expect(t, server, "SELECT count() FROM t", "1")
 		})
 	}
 }
@@ -64,13 +69,39 @@ func TestSiftNumbersRowsOfLargeBatch(t *testing.T) {
 	}
 }
 
-// A view fails after the table may have stored the rows, so no row can be set aside.
-func TestFailingViewIsInDoubt(t *testing.T) {
-	server, table := newTable(t, "(n UInt32)"+withWindow)
-	server.Query(t, "CREATE TABLE target (n UInt32, CONSTRAINT c CHECK n > 0)"+withWindow)
-	server.Query(t, "CREATE MATERIALIZED VIEW v TO target AS SELECT n FROM t")
-	expectError(t, table.Insert(t.Context(), batchOf(table, "a", row{0}, row{1})), sink.Invalid, true, "target")
-	server.Query(t, "ALTER TABLE target DROP CONSTRAINT c")
-	insert(t, table, "a", row{0}, row{1})
-	expect(t, server, "SELECT (SELECT count() FROM t), (SELECT count() FROM target)", "2\t2")
+// The server writes one partition after another, so some are stored before it meets the bad row.
+func TestRefusalAmongPartitions(t *testing.T) {
+	server, table := newTable(t, "(n Int32) ENGINE = MergeTree PARTITION BY intDiv(n, 2) ORDER BY intDiv(1, n - 8) "+
+		"SETTINGS non_replicated_deduplication_window = 100")
+	server.Query(t, "CREATE MATERIALIZED VIEW v"+withWindow+" AS SELECT n FROM t")
+	expectError(t, table.Insert(t.Context(), batchOf(table, "a", numbered(0, 12)...)), sink.Refused, true, "Division by zero")
+	expect(t, server, "SELECT count() > 0 FROM t", "1")
+	insert(t, table, "a", append(numbered(0, 8), numbered(9, 3)...)...)
+	for _, name := range []string{"t", "v"} {
+		expect(t, server, "SELECT count(), uniqExact(n) FROM "+name, "11\t11")
+	}
+}
+
+// These fail after the table may have stored the rows, so no row can be set aside.
+func TestFailingDefinition(t *testing.T) {
+	for _, c := range []struct{ change, advice, repair string }{
+		{"ALTER TABLE target ADD CONSTRAINT c CHECK n > 0", "MODIFY QUERY", "ALTER TABLE target DROP CONSTRAINT c"},
+		{"ALTER TABLE v MODIFY QUERY SELECT toUInt32(repeat('1', t.n)) AS n FROM t", "MODIFY QUERY", "ALTER TABLE v MODIFY QUERY SELECT n FROM t"},
+		{"ALTER TABLE t MODIFY TTL toDate('2140-01-01') + intDiv(1, n)", "TTL", "ALTER TABLE t REMOVE TTL"},
+	} {
+		server, table := newTable(t, "(n UInt32)"+withWindow)
+		server.Query(t, "CREATE TABLE target (n UInt32)"+withWindow)
+		server.Query(t, "CREATE MATERIALIZED VIEW v TO target AS SELECT n FROM t")
+		server.Query(t, "CREATE MATERIALIZED VIEW other"+withWindow+" AS SELECT n FROM t")
+		server.Query(t, c.change)
+		for range 2 {
+			err := table.Insert(t.Context(), batchOf(table, "a", row{0}, row{1}))
+			if expectError(t, err, sink.Invalid, true, c.advice); !errors.Is(err, sink.ErrDefinition) {
+				t.Errorf("%s: got %v", c.change, err)
+			}
+		}
+		server.Query(t, c.repair)
+		insert(t, table, "a", row{0}, row{1})
+		expect(t, server, "SELECT (SELECT count() FROM t), (SELECT count() FROM target), (SELECT count() FROM other)", "2\t2\t2")
+	}
 }

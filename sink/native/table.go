@@ -25,8 +25,10 @@ type Table struct {
 
 	// tokenless, if set, says why a token could lose rows here. Inserts then drop no repeats.
 	tokenless string
-	engine    string
-	learned   *learned
+	// stopsClock says that tokens carry a time. See clock.go.
+	stopsClock bool
+	engine     string
+	learned    *learned
 }
 
 // learned is what a table finds out about its hosts as it goes.
@@ -99,12 +101,17 @@ func (t *Table) follow(ctx context.Context, h *host) error {
 	if t.engine = d.engine; distributed {
 		t.distribution = &distribution{spread: target}
 	}
-	if err != nil || !distributed && d.views == nil || !t.db.since(22, 2) {
+	if err != nil || !t.db.since(22, 2) {
 		return err
+	}
+	if !distributed && d.views == nil {
+		t.stopsClock = keysAreClocked(definitions)
+		return nil
 	}
 	// This fails while a shard is down, so a shard that is silent after it is out of our reach.
 	reached, err := site{host: h}.reach(ctx, t.name)
 	if err == nil {
+		t.stopsClock = keysAreClocked(reached)
 		t.tokenless, err = whereShardsMeet(ctx, reached)
 	}
 	if err == nil && distributed && t.tokenless == "" {

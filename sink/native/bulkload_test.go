@@ -7,7 +7,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"testing"
-	"time"
 
 	"millrace/internal/testserver"
 )
@@ -41,11 +40,7 @@ func (c cluster) testBulkload(t *testing.T) {
 	for worker := range 4 {
 		waits = append(waits, start(worker%2, fmt.Sprintf("--shard=%d/4", worker)))
 	}
-	for deadline := time.Now().Add(time.Minute); c[1].Query(t, "SELECT count() FROM loaded_local") == "0"; time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatal("no row arrived")
-		}
-	}
+	await(t, "a row", func() bool { return c[1].Query(t, "SELECT count() FROM loaded_local") != "0" })
 	c[1].Server.Kill()
 	testserver.Check(t, c[1].Server.Start())
 	for _, wait := range waits {
