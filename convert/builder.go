@@ -3,6 +3,7 @@ package convert
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	"millrace/batch"
@@ -32,12 +33,17 @@ func (m *Mapping) NewBuilder() *Builder {
 	b := &Builder{Mapping: m}
 	for i, column := range m.Schema.Fields {
 		spellings := m.Options.Values
+		spellings.Exact = m.isExact(&column)
 		if m.Sources[i].Kind == FromTimestamp {
 			spellings.EpochUnit = time.Millisecond
 		}
 		b.kernels = append(b.kernels, kernel.New(column.Type, &spellings))
 	}
 	return b
+}
+
+func (m *Mapping) isExact(column *batch.Field) bool {
+	return m.Options.Values.Exact && !slices.ContainsFunc(m.Options.Inexact, func(name string) bool { return strings.EqualFold(name, column.Name) })
 }
 
 // Start begins a chunk.
@@ -97,7 +103,7 @@ func (b *Builder) Settle(column, firstRow int, notes []kernel.Note, spell func(i
 		}
 		unused := isMarked(block.Deletes, row) && !field.Key
 		switch {
-		case b.Options.Values.Exact && (note.Kind == kernel.Rounded || note.Kind == kernel.Cut):
+		case (note.Kind == kernel.Rounded || note.Kind == kernel.Cut) && b.isExact(field):
 			b.refuse(row, field, spell(int(note.Index)), kernel.Inexact)
 		case note.Kind < kernel.IsAbsent:
 			b.adjusted = append(b.adjusted, kernel.Note{Index: int32(row), Kind: note.Kind})

@@ -40,6 +40,8 @@ type Options struct {
 	Header []string
 	// Values has the spellings of values.
 	Values Values
+	// Inexact names the columns that Values.Exact does not apply to.
+	Inexact []string
 	// Columns says, by column name, where values come from. Any other column takes
 	// the field of the same name.
 	Columns map[string]Source

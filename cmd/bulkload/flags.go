@@ -60,6 +60,7 @@ func (f *flags) register(command *cobra.Command) {
 	set.StringVar(&o.Format, "format", "", "the input's `FORMAT`: "+strings.Join(load.Formats, ", "))
 	set.StringVar(&f.delimiter, "delimiter", "", "the `CHARACTER` between fields, or tab")
 	set.StringVar(&f.escapes, "escapes", "", "`HOW` a field holds a separator or line end: quotes, backslash or none")
+	set.IntVar(&o.SkipLines, "skip-lines", 0, "pass over the first `N` lines of each CSV or TSV file")
 	set.StringVar(&f.header, "header", "", "`WHETHER` the first row names the fields: yes or no")
 	set.StringSliceVar(&o.Convert.Header, "fields", nil, "the `NAMES` of the fields, for input with no header or, with --header yes, in its place")
 	set.StringVar(&f.encoding, "encoding", "utf-8", "the text's encoding `NAME`, unless it has a byte order mark")
@@ -144,6 +145,8 @@ func (f *flags) checkCombinations() error {
 		return errors.New("--rejects keeps the bad rows that are allowed; add --max-errors N, or -1 for any number")
 	case o.Convert.Values.FirstYear != 0 && (o.Convert.Values.FirstYear < 1000 || o.Convert.Values.FirstYear > 9900):
 		return errors.New("--first-year must be a year of four digits, such as 1950")
+	case o.SkipLines < 0:
+		return errors.New("--skip-lines cannot be negative")
 	case o.Tuning.Writers < 0 || o.Tuning.Writers > 64:
 		return errors.New("--writers must be from 1 to 64")
 	case o.Tuning.BatchRows < 0 || o.Tuning.ChunkBytes < 0 || o.Tuning.ChunkBytes > convert.MaxRecord:

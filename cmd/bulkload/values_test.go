@@ -103,6 +103,17 @@ func TestInferredTypesKeepValues(t *testing.T) {
 			f.load(f.write("x.csv", "Stock;;;\r\n;;;\r\nzip;price;day;ok\r\n0042;1.234,55;31.12.2024;TRUE\r\n10115;0,10;;FALSE\r\n"), "--create")
 			f.expect("SELECT zip, price, day FROM t WHERE ok AND price > 1000 AND day > '2024-01-01'", "0042\t1234.55\t2024-12-31")
 		})
+		f.anew("later codes", func(f *fixture) {
+			f.load(f.write("x.csv", "zip,n\n10115,1\n"), "--create", "--type=n=decimal(5,1)")
+			later := "zip,n\n" + strings.Repeat("10115,01.25\n", 50) + "01067,1\ntrue,1\n" + strings.Repeat("0,1\n", 50)
+			f.load(f.write("y.csv", later), "--create", "--type=n=decimal(5,1)", "--max-errors=9").counts(100, 2, 0).says("leading zeros")
+			f.expect("SELECT max(n) FROM t", "1.3")
+		})
+		f.anew("names that are alike, and a total", func(f *fixture) {
+			f.fail(f.write("x.csv", "a,a\n1,2\n"), "--create").says(`two fields are named "a"`)
+			f.load(f.write("x.csv", "a,A\n1,2\nTotal,3\n"), "--create").says(`"a" is text because of line 3: "Total"`)
+			f.expect(`SELECT sum("A") FROM t`, "5")
+		})
 		f.anew("later values that would change", func(f *fixture) {
 			const header = "id,ratio,at\n"
 			f.load(f.write("x.csv", header+"1,0.5,2024-01-01 10:00:00\n"), "--create")
@@ -194,6 +205,10 @@ func TestQuestionsThatAFileCannotSettle(t *testing.T) {
 		f.create(numbered)
 		f.stdin = strings.NewReader(strings.Repeat("1\tx\n", 50000) + "2\tC:\\temp\n")
 		f.load("-", "--max-errors=9").counts(50000, 1, 0).says("--escapes none")
+	})
+	f.anew("a doubt in a column that is left out", func(f *fixture) {
+		f.create("v int, w date")
+		f.load(f.write("x.csv", "v,w\n1,03/04/2026\n"), "--columns=v").counts(1, 0, 0)
 	})
 	f.anew("a value under no name", func(f *fixture) {
 		f.create("v int")

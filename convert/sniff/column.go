@@ -32,8 +32,14 @@ const (
 
 // A column sums up the values seen under one name.
 type column struct {
-	name  string
+	name string
+	// spelling is the name as the last record that had it wrote it.
+	spelling string
+	record   int
+
 	kinds kinds
+	// odd is the first text, if other values came before it.
+	odd sighting
 	// given counts the JSON values that were not null.
 	given int
 

@@ -3,6 +3,7 @@ package sniff
 import (
 	"bytes"
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -33,8 +34,17 @@ type shape struct {
 }
 
 func (d *detector) findDialect() error {
+	d.Options.BareCR = d.Options.BareCR || endsLinesInCR(d.rest())
+	for range d.given.SkipLines {
+		size := bytes.IndexByte(d.rest(), lineEnd(d.Options)) + 1
+		if size == 0 && d.canGrow() {
+			return ErrShortHead
+		} else if size == 0 {
+			return fmt.Errorf("the file has no line after the %d that --skip-lines passes over", d.given.SkipLines)
+		}
+		d.pass(size)
+	}
 	head := d.rest()
-	d.Options.BareCR = d.Options.BareCR || endsLinesInCR(head)
 	if line, _, _ := bytes.Cut(head, []byte{lineEnd(d.Options)}); len(bytes.TrimRight(line, "\r")) == 5 && bytes.EqualFold(line[:4], []byte("sep=")) {
 		d.Options.Delimiter = cmp.Or(d.Options.Delimiter, line[4]) // as Excel reads it
 		d.pass(min(len(line)+1, len(head)))
@@ -50,11 +60,13 @@ func (d *detector) findDialect() error {
 	if d.Options.Format != convert.CSV || d.Options.Verbatim {
 		top = d.divide(d.Options)
 	}
-	if len(top.rows) < 2 && !d.file.Whole && len(head) < convert.MaxRecord {
+	if len(top.rows) < 2 && d.canGrow() {
 		return ErrShortHead
 	}
 	return d.findHeader(top)
 }
+
+func (d *detector) canGrow() bool { return !d.file.Whole && len(d.file.Head) < convert.MaxRecord }
 
 // endsLinesInCR goes by the first line end that is outside quotes.
 func endsLinesInCR(text []byte) bool {

@@ -19,6 +19,9 @@ func (d *detector) findHeader(top shape) error {
 	if len(top.rows) == 0 {
 		return nil
 	}
+	if first := d.sight(top.rows[0]); 3*strings.Count(first.value, "\x00") > len(first.value) && d.given.Header != NoHeader {
+		return fmt.Errorf("%s is full of NUL bytes; name the file's encoding with --encoding, or its format with --format", first)
+	}
 	at, err := d.headerRow(top)
 	if err != nil {
 		return err
@@ -56,6 +59,11 @@ func (d *detector) headerRow(top shape) (int, error) {
 		return -1, nil
 	case top.matches > 0 && d.isNamedHeader(top):
 		return top.header, nil
+	case top.matches > 1 && top.matches == filled(top.rows[top.header].fields):
+		if d.given.Header == HasHeader {
+			return top.header, nil
+		}
+		return 0, ask(d.sight(top.rows[0]), fmt.Sprintf("could be a record, or a title above a header on line %d", d.sight(top.rows[top.header]).line), headerFlags)
 	}
 	at := top.afterTitles()
 	switch {
@@ -124,6 +132,13 @@ func filled(fields []string) (count int) {
 // checkFirstRow fails unless a first row that has none of the table's names is surely a record.
 func (d *detector) checkFirstRow(top shape) error {
 	first := top.rows[0]
+	if first.fields == nil {
+		// Were it a header, passing it over as a bad row could put every value in the wrong column.
+		if slices.ContainsFunc(strings.Split(d.sight(first).value, string(top.delimiter)), isValue) {
+			return nil
+		}
+		return fmt.Errorf("%w; or say --header no if it is a record", d.malformed(first))
+	}
 	if values, periods := top.countPeriods(0); periods > 0 && periods == values && len(top.rows) > 2 {
 		return ask(d.sight(first), "could be a record, or a header of years or dates", headerFlags)
 	}
@@ -141,10 +156,10 @@ func (d *detector) checkFirstRow(top shape) error {
 	}
 	lone := len(first.fields) == 1
 	switch {
-	case first.fields == nil || typed && !misfit:
+	case typed && !misfit:
 		return nil
 	case misfit || top.hasWordOverValues(0) || d.resemblesName(first.fields):
-		return fmt.Errorf("%s looks like a header, but has none of the table's names (%.200s); match them up with --rename, or with --fields and --header yes; or say --header no if it is a record",
+		return fmt.Errorf("%s looks like a header, but has none of the table's names (%.200s); match them up with --rename, or with --fields and --header yes; or say --header no if it is a record, or --skip-lines if it is a title",
 			d.sight(first), strings.Join(d.names, ", "))
 	case top.recursBelow() || bytes.Contains(d.rest()[first.start:first.end], []byte(`\N`)) || filled(first.fields) < len(first.fields)-1:
 		return nil
@@ -223,11 +238,15 @@ func (d *detector) guessHeader(top shape, at int) (int, error) {
 	return -1, nil
 }
 
+func (d *detector) malformed(header row) error {
+	_, _, err := convert.Fields(d.rest()[header.start:], d.Options)
+	return fmt.Errorf("line %d: in what seems to be the header, %w", d.sight(header).line, err)
+}
+
 // takeNames sets the header. A field with no name is left so only if it is empty in every row.
 func (d *detector) takeNames(header row, below []row) error {
 	if header.fields == nil {
-		_, _, err := convert.Fields(d.rest()[header.start:], d.Options)
-		return fmt.Errorf("line %d: in the header, %w", d.sight(header).line, err)
+		return d.malformed(header)
 	}
 	names := header.fields
 	width := usualWidth(below, len(names))

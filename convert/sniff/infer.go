@@ -1,6 +1,9 @@
 package sniff
 
 import (
+	"cmp"
+	"fmt"
+	"slices"
 	"strings"
 
 	"millrace/convert"
@@ -32,7 +35,8 @@ type Inference struct {
 	columns []*column
 	// byName has the columns by their names as written, and as folded.
 	byName, byFoldedName map[string]*column
-	objects              int
+	// objects counts the JSON objects, and records them and the headers.
+	objects, records int
 }
 
 // NewInference returns an inference that has seen nothing. The spellings are those of AddJSON's messages.
@@ -47,16 +51,25 @@ func (n *Inference) AddFile(file File, layout Layout) error {
 		return file.sample(layout, func(s stretch) (int, bool) { return n.addObjects(s, &options.Values), false })
 	}
 	columns := make([]*column, len(options.Header))
+	n.records++
 	for place, name := range options.Header {
-		if name != "" {
-			columns[place] = n.column([]byte(name))
+		if name == "" {
+			continue
+		}
+		c := n.column([]byte(name))
+		if columns[place] = c; c != nil && slices.Contains(columns[:place], c) {
+			return fmt.Errorf("two fields are named %q; rename one, or name them all with --fields and --header yes", c.name)
 		}
 	}
 	return file.sample(layout, func(s stretch) (int, bool) {
-		return eachRow(s, options, len(columns), func(_ int, fields []string) bool {
+		return eachRow(s, options, len(columns), func(at int, fields []string) bool {
 			for place, c := range columns {
-				if c != nil && c.kinds&text == 0 {
-					c.addField(strings.TrimSpace(fields[place]), &options.Values)
+				if c == nil || c.kinds&text != 0 {
+					continue
+				}
+				typed := c.kinds != 0
+				if c.addField(strings.TrimSpace(fields[place]), &options.Values); typed && c.kinds&text != 0 {
+					c.odd.see(s, at, []byte(fields[place]))
 				}
 			}
 			return true
@@ -72,6 +85,7 @@ func (n *Inference) AddJSON(message []byte) {
 func (n *Inference) addObjects(s stretch, values *convert.Values) (used int) {
 	return eachObject(s, func(_ int, object []byte) bool {
 		n.objects++
+		n.records++
 		eachMember(object, func(name, value []byte) {
 			if c := n.column(name); c != nil {
 				c.addJSON(value, values)
@@ -81,19 +95,36 @@ func (n *Inference) addObjects(s stretch, values *convert.Values) (used int) {
 	})
 }
 
-// column returns the column for a name, or nil if there are too many.
+// column returns the column for a name in the current record, or nil if there are
+// too many. Names that fold alike share a column, unless one record has both.
 func (n *Inference) column(name []byte) *column {
 	c := n.byName[string(name)]
-	if c != nil || len(n.byName) == maxColumns {
-		return c
+	if c == nil {
+		if len(n.byName) == maxColumns {
+			return nil
+		}
+		c = n.byFoldedName[kernel.FoldName(string(name))]
 	}
-	folded := kernel.FoldName(string(name))
-	if c = n.byFoldedName[folded]; c == nil {
+	if c == nil || c.record == n.records && c.spelling != string(name) && c.name != strings.TrimSpace(string(name)) {
 		c = &column{name: strings.TrimSpace(string(name))}
-		n.columns, n.byFoldedName[folded] = append(n.columns, c), c
+		n.columns = append(n.columns, c)
+		n.byFoldedName[kernel.FoldName(c.name)] = c
 	}
-	n.byName[string(name)] = c
+	if c.record = n.records; c.spelling != string(name) {
+		c.spelling = string(name)
+		n.byName[c.spelling] = c
+	}
 	return c
+}
+
+// Notes names the values that made text of columns whose first values had another type.
+func (n *Inference) Notes() (notes []string) {
+	for _, c := range n.columns {
+		if c.odd.seen() {
+			notes = append(notes, fmt.Sprintf("the column %q is text because of %s", c.name, c.odd))
+		}
+	}
+	return notes
 }
 
 // Columns returns the columns in the order that they were first seen. All but
@@ -108,6 +139,6 @@ func (n *Inference) Columns() []sink.ColumnSpec {
 
 // OnlyNull reports whether a column has had no value, so that its type is a mere guess.
 func (n *Inference) OnlyNull(name string) bool {
-	c := n.byFoldedName[kernel.FoldName(name)]
+	c := cmp.Or(n.byName[name], n.byFoldedName[kernel.FoldName(name)])
 	return c == nil || c.kinds == 0
 }

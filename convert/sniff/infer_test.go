@@ -96,6 +96,7 @@ func TestTypesOfJSON(t *testing.T) {
 		{`{"a":1,"b":"7"}|{"A":2.5,"c":null}|{"d":`, "a:float b:text c:text"},
 		{`[{"a":"2024-06-15"},{"a":null,"b":true}]`, "a:date b:bool"},
 		{`{"a":"2024-06-15"}|{"a":""}`, "a:text"},
+		{`{"e":"x","E":1}|{"E":2,"e":"y"}`, "e:text E:int"},
 		{`{"a":1}|{"a":"x"}`, "a:text"},
 		{`{"a":[1,null],"b":[ "x" ],"c":{}}|{"a":[],"b":["2024-06-15"],"c":"x"}`, "a:int[] b:text[] c:json"},
 		{`{"a":[1,"x"],"b":[[1]],"c":[{}],"d":[]}`, "a:json b:json c:json d:json"},

@@ -36,6 +36,8 @@ type Given struct {
 	Options convert.Options
 	Header  Header
 	Escapes Escapes
+	// SkipLines counts lines at the top of CSV or TSV that are no part of the table.
+	SkipLines int
 }
 
 // A Header says whether a file's first row names its fields.

@@ -202,7 +202,7 @@ func (v *survey) isOpen(offset int64) bool {
 		if w.dated && v.wantsOrder && (w.ordered && !orders.isDecided() || offset == 0 && (!w.seen && v.slashes || w.orders.isDecided())) {
 			return true
 		}
-		return w.numeric && !w.integer && v.wantsMark && v.semicolons && offset < closeReading && !marks.isDecided()
+		return w.numeric && !w.integer && v.wantsMark && (v.semicolons || w.pointed.seen()) && offset < closeReading && !marks.isDecided()
 	})
 }
 

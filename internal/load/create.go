@@ -98,6 +98,9 @@ func (l *loader) sampleColumns(ctx context.Context) (columns []sink.ColumnSpec, 
 			return nil, fmt.Errorf("%s: %w", source.Name, err)
 		}
 	}
+	for _, note := range l.inference.Notes() {
+		l.Note(note)
+	}
 	if columns = addColumns(columns, l.inference.Columns()...); len(columns) == 0 {
 		return nil, errors.New("the input has no fields to create a table from")
 	}

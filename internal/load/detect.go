@@ -15,7 +15,10 @@ var textFormats = map[string]convert.Format{"csv": convert.CSV, "tsv": convert.T
 
 // detect reads the head of a text into buffer, and works out its layout.
 func (l *loader) detect(text io.Reader, buffer *[]byte, f sniff.File) (sniff.File, sniff.Layout, error) {
-	given := sniff.Given{Options: l.Convert, Header: l.Header, Escapes: l.Escapes}
+	given := sniff.Given{Options: l.Convert, Header: l.Header, Escapes: l.Escapes, SkipLines: l.SkipLines}
+	if l.schema != nil {
+		given.Options = l.mapColumns(l.Convert, nil, nil) // columns that are left out are no evidence
+	}
 	given.Options.Format = textFormats[l.Format]
 	f.Head = (*buffer)[:0]
 	size := sampleBytes

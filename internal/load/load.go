@@ -12,6 +12,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -41,9 +42,10 @@ type Options struct {
 	// Format names the input's format, unless it is to be worked out.
 	Format string
 	// Convert has what the user said of the input. The rest is worked out for each file.
-	Convert convert.Options
-	Header  sniff.Header
-	Escapes sniff.Escapes
+	Convert   convert.Options
+	Header    sniff.Header
+	Escapes   sniff.Escapes
+	SkipLines int
 	// Only, if set, names the columns to fill.
 	Only []string
 	// Encoding is nil for UTF-8.
@@ -125,7 +127,7 @@ func (l *loader) prepare(ctx context.Context) (err error) {
 		return err
 	}
 	// Inferred types are a guess from a sample, so no later value may be altered to fit one.
-	l.Convert.Values.Exact = l.Create
+	l.Convert.Values.Exact, l.Convert.Inexact = l.Create, slices.Sorted(maps.Keys(l.Types))
 	// Every worker designs the table from all the sources, so it is the same whichever is first.
 	if err := l.findTable(ctx); err != nil {
 		return err

@@ -39,6 +39,9 @@ func newFixed(t *batch.Type, spellings *Spellings) *fixed {
 	if !slices.ContainsFunc(spellings.Nulls, func(null string) bool { return k.parses(null) }) {
 		k.fast, _ = k.careful.(sprinter)
 	}
+	if k.fast != nil && spellings.Exact && (isInteger(t.Kind) || t.Kind == batch.Float || t.Kind == batch.Decimal) {
+		k.fast = unpadded{k.fast}
+	}
 	return k
 }
 

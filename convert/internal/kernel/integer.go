@@ -39,6 +39,8 @@ func (k *integer) parse(text []byte, dialect Dialect, dst []byte) Note {
 	n, ok := k.numbers.read(text, dialect)
 	switch {
 	case ok:
+	case k.numbers.spellings.Exact:
+		return notANumber(text, "an integer")
 	case isWord(text, "true"):
 		dst[0] = 1
 		return Note{}

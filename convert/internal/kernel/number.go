@@ -43,6 +43,9 @@ func (r *numberReader) mark(dialect Dialect) byte {
 
 // read returns the number that text spells. Its digits are good until the next call.
 func (r *numberReader) read(text []byte, dialect Dialect) (n number, ok bool) {
+	if r.spellings.Exact && isPadded(text) {
+		return n, false
+	}
 	n.negative, text = cutSign(text)
 	point := r.mark(dialect)
 	at := scan.SkipDigits(text, 0)
@@ -110,8 +113,31 @@ func (n number) fitsFloat() bool {
 	return false
 }
 
+var padded = &Problem{Invalid, "has leading zeros, which a number would lose", "make the column text, or do without --create or create_table to drop them"}
+
+func isPadded(text []byte) bool { return len(text) > 1 && text[0] == '0' && text[1]-'0' < 10 }
+
+// unpadded is a fast loop that leaves numbers with leading zeros to the careful routine.
+type unpadded struct{ sprinter }
+
+func (k unpadded) sprint(in Input, cells []Cell, dst memory) int {
+	if isPadded(cells[0].Raw(in.Data)) {
+		return 0
+	}
+	done := k.sprinter.sprint(in, cells, dst)
+	for i, c := range cells[:done] {
+		if isPadded(c.Raw(in.Data)) {
+			return i
+		}
+	}
+	return done
+}
+
 // notANumber explains text that read refused.
 func notANumber(text []byte, what string) Note {
+	if isPadded(text) && len(bytes.Trim(text, "0123456789.")) == 0 && bytes.Count(text, []byte(".")) <= 1 {
+		return refuse(padded)
+	}
 	problem := invalid(what)
 	if len(bytes.Trim(bytes.TrimLeft(text, "+-"), "0123456789.,' ")) == 0 && bytes.ContainsAny(text, ".,' ") {
 		problem.Fix = "if its digits are grouped or it has a decimal comma, name the mark with --decimal-mark; else " + problem.Fix

@@ -22,7 +22,7 @@ type Spellings struct {
 	DateOrder     DateOrder
 	// FirstYear, if set, starts the hundred years that two digits can name.
 	FirstYear int
-	// Exact rejects a value that would be rounded or cut, or lose digits in a float.
+	// Exact rejects a value that would be rounded or cut, or lose leading zeros or a float's digits.
 	Exact bool
 }
 
