@@ -54,7 +54,7 @@ func (d *detector) findDialect() error {
 		return err
 	}
 	d.Options.Delimiter = top.delimiter
-	if err := d.findEscapes(); err != nil {
+	if err := d.findEscapes(top.width); err != nil {
 		return err
 	}
 	if d.Options.Format != convert.CSV || d.Options.Verbatim {
@@ -199,8 +199,9 @@ func (d *detector) countNames(fields []string) (count int) {
 	if len(d.types) == 0 {
 		return 0
 	}
-	for _, field := range fields {
-		if _, known := d.types[kernel.FoldName(field)]; known {
+	for i, field := range fields {
+		// Values repeat from field to field, and names do not.
+		if _, known := d.types[kernel.FoldName(field)]; known && (i == 0 || field != fields[i-1]) {
 			count++
 		}
 	}

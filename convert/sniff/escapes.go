@@ -3,7 +3,6 @@ package sniff
 import (
 	"bytes"
 	"cmp"
-	"fmt"
 	"path"
 	"regexp"
 	"strings"
@@ -18,6 +17,7 @@ import (
 // spreadsheet exports with CSV's quotes, and plain text with neither.
 type escapeEvidence struct {
 	delimiter, lineEnd byte
+	width              int
 	// Backslashes: one that no dump would hold, one that only a dump would,
 	// \N, and escapes that a path could hold: C:\temp, \new and, rarer in dumps, \file.
 	stray, doubled, null, drive, common, rare sighting
@@ -29,13 +29,13 @@ type escapeEvidence struct {
 }
 
 // findEscapes sets the format of a delimited file.
-func (d *detector) findEscapes() error {
+func (d *detector) findEscapes(width int) error {
 	escapes := d.given.Escapes
 	if escapes == 0 {
 		escapes = Quotes
 		if given := d.given.Options.Format; given == convert.TSV || given == 0 && d.Options.Delimiter == '\t' {
 			var err error
-			if escapes, err = d.weighEscapes(); err != nil {
+			if escapes, err = d.weighEscapes(width); err != nil {
 				return err
 			}
 		}
@@ -52,8 +52,8 @@ const (
 	backslashFlags = "--escapes none or --escapes backslash"
 )
 
-func (d *detector) weighEscapes() (Escapes, error) {
-	e := escapeEvidence{delimiter: d.Options.Delimiter, lineEnd: lineEnd(d.Options)}
+func (d *detector) weighEscapes(width int) (Escapes, error) {
+	e := escapeEvidence{delimiter: d.Options.Delimiter, lineEnd: lineEnd(d.Options), width: width}
 	err := d.file.sample(d.Layout, func(s stretch) (used int, enough bool) {
 		if used = len(s.text); !s.last {
 			used = bytes.LastIndexByte(s.text, e.lineEnd) + 1
@@ -209,47 +209,10 @@ func (e *escapeEvidence) addQuotedField(s stretch, start int, ragged bool) (end 
 
 // isRagged reports whether the lines would be no table if nothing were quoted or escaped.
 func (e *escapeEvidence) isRagged(text []byte) bool {
-	usual := -1
 	for line := range bytes.SplitSeq(text, []byte{e.lineEnd}) {
-		if len(bytes.TrimSpace(line)) == 0 {
-			continue
-		}
-		count := bytes.Count(line, []byte{e.delimiter})
-		if count == 0 || usual >= 0 && count != usual {
+		if e.width == 1 || len(bytes.TrimSpace(line)) > 0 && bytes.Count(line, []byte{e.delimiter}) != e.width-1 {
 			return true
 		}
-		usual = count
 	}
 	return false
-}
-
-// A sighting is the first value of some kind.
-type sighting struct {
-	line  int // from 1, or 0 if it is not known
-	value string
-}
-
-func (s sighting) seen() bool { return s.value != "" }
-
-func (s *sighting) see(in stretch, at int, value []byte) {
-	if !s.seen() {
-		const shown = 256
-		*s = sighting{in.lineAt(at), string(value[:min(len(value), shown)])}
-	}
-}
-
-func (s sighting) String() string {
-	if s.line == 0 {
-		return fmt.Sprintf("%.64q", s.value)
-	}
-	return fmt.Sprintf("line %d: %.64q", s.line, s.value)
-}
-
-// ask returns the error for a question that only the user can settle.
-func ask(s sighting, doubt, flags string) error {
-	return fmt.Errorf("%s %s; say which with %s", s, doubt, flags)
-}
-
-func (d *detector) note(s sighting, what string) {
-	d.Notes = append(d.Notes, fmt.Sprint(s, " ", what))
 }
