@@ -98,6 +98,9 @@ func senseless(from *Type, to *batch.Type) error {
 // readsAsText reports whether the text of a value can mean the same in the column.
 func readsAsText(from *Type, to *batch.Type) bool {
 	is := func(kinds ...batch.Kind) bool { return slices.Contains(kinds, to.Kind) }
+	if from.Kind == Binary && is(batch.Float) && to.Width == 2 {
+		return false // ClickHouse exports a BFloat16 as its two bytes, which could pass for digits
+	}
 	if from.isBytes() || is(batch.String) {
 		return true
 	}

@@ -51,7 +51,7 @@ func Must[T any](value T, err error) T {
 // NewFileRecord is NewRecord for a file, whose records have no bytes of their own.
 func NewFileRecord(m *convert.Mapping, t *Type) (*Record, error) {
 	if i := slices.IndexFunc(m.Sources, func(s convert.Source) bool { return s.Kind == convert.FromRaw }); i >= 0 {
-		return nil, fmt.Errorf("column %q: the rows of this format have no raw text; use record:rest for the fields that no column takes", m.Schema.Fields[i].Name)
+		return nil, fmt.Errorf("column %q: the rows of this format have no raw text; gather the fields that no column takes instead", m.Schema.Fields[i].Name)
 	}
 	return NewRecord(m, t)
 }

@@ -25,7 +25,7 @@ func (f *fixed) setNumbers(from *Type, to *batch.Type) bool {
 		lowest, highest = 0, highest>>max(spare-1, 0)
 	case from.Kind == Bool:
 		return false
-	case to.Kind == batch.Bool:
+	case to.Kind == batch.Bool && from.Kind != Decimal:
 		lowest, highest = 0, 1
 	case to.Kind == batch.Float:
 		f.fast = numberToFloat(from, to)

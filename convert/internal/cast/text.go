@@ -6,6 +6,7 @@ import (
 	"millrace/batch"
 	"millrace/convert"
 	"millrace/convert/internal/kernel"
+	"millrace/convert/internal/scan"
 )
 
 // A tile of cells, and the text spelled for it, stay in the nearest caches.
@@ -15,7 +16,10 @@ const tileRows, tileBytes = 1024, 64 << 10
 type text struct {
 	kernel kernel.Kernel
 	// spell is nil for strings.
-	spell   func(dst []byte, v *Vector, row int) []byte
+	spell func(dst []byte, v *Vector, row int) []byte
+	// decodesJSON takes the value that a JSON text stands for, and not the text.
+	decodesJSON bool
+
 	cells   []kernel.Cell
 	spelled []byte
 }
@@ -24,8 +28,11 @@ func (c compiler) text(from *Type, to *batch.Type) *text {
 	if from.Spells != nil {
 		return &text{kernel: kernel.New(to, c.exact)}
 	}
+	if kind := geometries[to.Name]; kind != 0 && from.isBytes() {
+		return &text{kernel: kernel.New(to, c.exact), spell: spellGeometry(kind)}
+	}
 	if from.isBytes() {
-		return &text{kernel: kernel.New(to, c.spellings)}
+		return &text{kernel: kernel.New(to, c.spellings), decodesJSON: from.Kind == JSON && !to.Base().Kind.IsString()}
 	}
 	f := &text{kernel: kernel.New(to, c.exact), spell: AppendText}
 	if to.Kind == batch.JSON {
@@ -45,7 +52,9 @@ func (f *text) fill(v *Vector, column *batch.Column, notes []kernel.Note) []kern
 	for done := 0; done < v.Len; done += len(f.cells) {
 		var in kernel.Input
 		if end := min(done+tileRows, v.Len); f.spell == nil {
-			in.Data = f.pointAtStrings(v, done, end)
+			if in.Data = f.pointAtStrings(v, done, end); f.decodesJSON {
+				decodeJSON(f.cells, in.Data)
+			}
 		} else {
 			in.Data = f.spellValues(v, done, end)
 		}
@@ -91,6 +100,18 @@ func (f *text) pointAtStrings(v *Vector, start, end int) (data []byte) {
 		}
 	}
 	return data
+}
+
+// decodeJSON takes the quotes off the cells that are JSON strings, and marks those that are null.
+func decodeJSON(cells []kernel.Cell, data []byte) {
+	for i, cell := range cells {
+		switch value := cell.Raw(data); {
+		case string(value) == "null":
+			cells[i].Size = kernel.Null
+		case scan.At(value, 0) == '"' && value[len(value)-1] == '"' && scan.ValidJSON(value):
+			cells[i] = kernel.Cell{Start: cell.Start + 1, Size: (cell.Size - 2) | kernel.Quoted | kernel.Escaped}
+		}
+	}
 }
 
 // spellValues makes cells for some or all of the rows. One that is too large is marked absent.
