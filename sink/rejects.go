@@ -21,6 +21,8 @@ type OffsetSearch struct {
 	Column   string
 	From, To int64
 	Equal    map[string]string
+	// Current refuses the answer of a replica that is behind the others.
+	Current bool
 }
 
 // A RejectKey identifies a row of a rejects table, and is its sort key.

@@ -197,7 +197,7 @@ func (a *attempt) findRows(ctx context.Context, dedup sink.Deduplication) (store
 		if topic != "" {
 			equal[topic] = span.Topic
 		}
-		return sink.OffsetSearch{Column: offset, From: span.From, To: span.To, Equal: equal}
+		return sink.OffsetSearch{Column: offset, From: span.From, To: span.To, Equal: equal, Current: true}
 	})
 	if sink.CauseOf(err) == sink.Denied {
 		return nil, false, nil

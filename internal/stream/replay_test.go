@@ -12,6 +12,8 @@ import (
 
 	"millrace/convert"
 	"millrace/internal/testserver"
+	"millrace/internal/testserver/chtest"
+	"millrace/internal/testserver/kafkatest"
 	"millrace/sink"
 	"millrace/sources/kafka"
 )
@@ -163,6 +165,34 @@ func TestBatchInDoubt(t *testing.T) {
 				})
 			})
 		}
+	}
+}
+
+func TestUnrelatedHostsDoNotAnswerForEachOther(t *testing.T) {
+	first, second := chtest.New(t, chtest.Options{}), chtest.Shared(t)
+	db := second.NewDatabase(t)
+	r := newRig(t, kafkatest.Shared(t), 2, strings.Replace(db.URL, second.Addr, first.Addr+","+second.Addr, 1), db.Do)
+	_, err := first.Do("CREATE DATABASE " + db.Name)
+	testserver.Check(t, err)
+	other := first.Database(db.Name)
+	create := "CREATE TABLE t (id Int32, p Int32, o Int64) ENGINE = MergeTree ORDER BY id" + window
+	r.sql(create)
+	other.Query(t, create)
+	r.Convert.Columns = map[string]convert.Source{"p": {Kind: convert.FromPartition}, "o": {Kind: convert.FromOffset}}
+	r.produce(`{"id":1}`, `{"id":2,"late":"text"}`)
+
+	first.Stop()
+	id := r.crashAt(movingSiblings, none)
+	testserver.Check(t, first.Start())
+	r.sql("ALTER TABLE t ADD COLUMN late Int8")
+	other.Query(t, "ALTER TABLE t ADD COLUMN late Int8")
+	r.expectError(r.tryDrain(), "ingestd settle")
+	testserver.Check(t, Settle(t.Context(), r.Options, id, true))
+	r.drain()
+	r.expect("SELECT id FROM t ORDER BY id", "1,2")
+	r.expect("SELECT count() FROM t_rejects", "0")
+	if got := other.Query(t, "SELECT count() FROM t"); flatten(got) != "0" {
+		t.Errorf("the other server has %s rows", got)
 	}
 }
 

@@ -16,12 +16,35 @@ func (t *Table) FindOffsets(ctx context.Context, search sink.OffsetSearch) ([]in
 	for column, value := range search.Equal {
 		sql += " AND " + QuoteName(column) + " = " + Quote(value)
 	}
-	rows, err := t.db.Query(ctx, sql, nil)
+	var rows [][]string
+	err := tryEach(ctx, t.db.hosts, func(h *host) (err error) {
+		if search.Current {
+			if err := t.requireCurrent(ctx, h); err != nil {
+				return err
+			}
+		}
+		rows, err = h.query(ctx, sql, nil)
+		return err
+	})
 	offsets := make([]int64, len(rows))
 	for i := 0; i < len(rows) && err == nil; i++ {
 		offsets[i], err = strconv.ParseInt(rows[i][0], 10, 64)
 	}
 	return offsets, err
+}
+
+// requireCurrent fails if the table is a replica that has inserts yet to fetch.
+func (t *Table) requireCurrent(ctx context.Context, h *host) error {
+	at := site{host: h}
+	definitions, err := at.define(ctx, t.name)
+	if err != nil || !definitions[0].replicated() {
+		return err
+	}
+	delay, err := at.number(ctx, "SELECT absolute_delay FROM system.replicas"+t.name.where("table"))
+	if err == nil && delay > 0 {
+		return errorf(sink.Unavailable, "ClickHouse at %s: table %s is %d seconds behind its replicas", h.addr, t.name, delay)
+	}
+	return err
 }
 
 const rejectKey = "(kafka_topic, kafka_partition, kafka_offset, batch_id)"
