@@ -13,7 +13,8 @@ type TypedFile interface {
 	// Bind chooses the table to convert to, before the first Next.
 	Bind(m *Mapping) error
 	// Next returns up to that many rows, or io.EOF. It returns fewer where the file
-	// has a boundary and, unless exact, where they would be large.
+	// has a boundary and, unless exact, where they would be large. It returns more
+	// only to finish a block that cannot be divided, which no earlier run can have done.
 	Next(rows int, exact bool) (Run, error)
 	// Close is called once every run is released.
 	Close()

@@ -117,6 +117,22 @@ func findMessage(files []protoreflect.FileDescriptor, name string) (protoreflect
 	return nil, fmt.Errorf("set message to one of the file's types: %.1000s", strings.Join(names, ", "))
 }
 
+// Describe returns a text that changes when the type's file, or any that it imports, changes its meaning.
+func Describe(message protoreflect.MessageDescriptor) string {
+	var text []byte
+	seen := map[string]bool{}
+	for files := []protoreflect.FileDescriptor{message.ParentFile()}; len(files) > 0; files = files[1:] {
+		if file := files[0]; !seen[file.Path()] {
+			seen[file.Path()] = true
+			text, _ = proto.MarshalOptions{Deterministic: true, AllowPartial: true}.MarshalAppend(text, protodesc.ToFileDescriptorProto(file))
+			for i := range file.Imports().Len() {
+				files = append(files, file.Imports().Get(i))
+			}
+		}
+	}
+	return string(text)
+}
+
 // Local returns the format of messages that are all of one type, with no framing.
 func Local(message protoreflect.MessageDescriptor) convert.TypedFormat {
 	return shred.Local(single{message})

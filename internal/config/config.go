@@ -115,7 +115,8 @@ func (f *file) check(c checker) *Config {
 	}
 	for i, written := range f.Pipeline {
 		c := c.within(fmt.Sprintf("pipeline %q", cmp.Or(written.Name, fmt.Sprint("number ", i+1))))
-		p := Pipeline{Options: written.check(c), kafka: f.Kafka, written: written}
+		options := written.check(c)
+		p := Pipeline{Options: options, kafka: f.Kafka, written: written}
 		p.Kafka, p.Group.SessionTimeout = client, session
 		for _, earlier := range config.Pipelines {
 			if earlier.Name == p.Name {

@@ -32,6 +32,13 @@ type pipelineSection struct {
 	Columns   map[string]string `toml:"columns"`
 	Values    valuesSection     `toml:"values"`
 
+	Schema   string           `toml:"schema"`
+	Message  string           `toml:"message"`
+	Registry *registrySection `toml:"registry"`
+	Debezium *debeziumSection `toml:"debezium"`
+	// schemaContent lets a reload see that the schema's files have changed.
+	schemaContent string
+
 	To          string            `toml:"to"`
 	Table       string            `toml:"table"`
 	Tables      map[string]string `toml:"tables"`
@@ -82,6 +89,7 @@ func (s *pipelineSection) check(c checker) stream.Options {
 	s.checkSource(c, &o)
 	s.checkFormat(c, &o)
 	s.checkDestination(c, &o)
+	s.checkSchemas(c, &o)
 	return o
 }
 
@@ -193,7 +201,8 @@ func (s *pipelineSection) checkDestination(c checker, o *stream.Options) {
 	if adding {
 		o.MaxColumns = cmp.Or(c.count("max_columns", s.MaxColumns), defaultMaxColumns)
 	}
-	o.Write.Upsert, o.Write.Key = c.oneOf("mode", s.Mode, "insert", "upsert") == "upsert", s.Key
+	c.oneOf("mode", s.Mode, "insert", "upsert")
+	o.Write.Upsert, o.Write.Key = s.upserts(o.To), s.Key
 	o.DeleteTombstones = c.oneOf("tombstones", s.Tombstones, "skip", "delete") == "delete"
 	c.onlyWith("key", s.Key != nil, `mode = "upsert" or create_table = true`, o.Write.Upsert || s.CreateTable)
 	c.onlyWith(`tombstones = "delete"`, o.DeleteTombstones, `mode = "upsert"`, o.Write.Upsert)

@@ -7,12 +7,13 @@ import (
 	"millrace/batch"
 	"millrace/convert"
 	"millrace/convert/arrow"
+	"millrace/convert/avro"
 	"millrace/convert/parquet"
 	"millrace/sources/file"
 )
 
 // Formats lists the names that Options.Format can take.
-var Formats = []string{"csv", "tsv", "json", "jsonl", "arrow", "parquet"}
+var Formats = []string{"csv", "tsv", "json", "jsonl", "arrow", "parquet", "avro"}
 
 // openInput chooses the reader for a file's format.
 // While a table is being designed there is no schema, and the input is only closed or asked for its columns.
@@ -24,6 +25,8 @@ func (l *loader) openInput(ctx context.Context, source *file.Source, content *fi
 		return l.openTyped(source, content, (*typedInput).openParquet)
 	case l.isFormat("arrow", arrow.IsFile(content.Head) || arrow.IsStream(content.Head)):
 		return l.openTyped(source, content, (*typedInput).openArrow)
+	case l.isFormat("avro", avro.IsFile(content.Head)):
+		return l.openTyped(source, content, (*typedInput).openAvro)
 	default:
 		return l.openText(ctx, source, content)
 	}

@@ -11,13 +11,14 @@ import (
 	"millrace/batch"
 	"millrace/convert"
 	"millrace/convert/arrow"
+	"millrace/convert/avro"
 	"millrace/convert/parquet"
 	"millrace/internal/mapped"
 	"millrace/sink"
 	"millrace/sources/file"
 )
 
-// A typedInput is Arrow or Parquet. Its positions count rows.
+// A typedInput is Arrow, Parquet or Avro. Its positions count rows.
 type typedInput struct {
 	file    convert.TypedFile
 	content *file.Content
@@ -70,6 +71,14 @@ func (t *typedInput) openParquet() error {
 	f, err := parquet.Open(at, size)
 	if err == nil {
 		t.file, f.Distant = f, t.remote && t.spool == nil
+	}
+	return err
+}
+
+func (t *typedInput) openAvro() error {
+	f, err := avro.OpenFile(t.content.Stream)
+	if err == nil {
+		t.file = f
 	}
 	return err
 }

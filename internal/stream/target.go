@@ -63,7 +63,7 @@ func (s *stream) inspectTarget(ctx context.Context, name string) (*target, error
 		return nil, err
 	}
 	t := &target{stream: s, name: name, table: table}
-	if t.newDecoder, err = s.Format.compile(table.Schema(), s.Convert); err != nil {
+	if t.newDecoder, err = s.Format.compile(ctx, table, s.Convert); err != nil {
 		return nil, fmt.Errorf("table %s: %w", table.Name(), err)
 	}
 	if s.usesTokens() {

@@ -2,7 +2,6 @@ package shred
 
 import (
 	"errors"
-	"slices"
 
 	"millrace/batch"
 	"millrace/convert"
@@ -48,7 +47,7 @@ func (f Format) Compile(schema *batch.Schema, options convert.Options) (func() c
 	}, err
 }
 
-// Fields implements convert.TypedFormat. Of two fields with one name, the later stands.
+// Fields implements convert.TypedFormat. A field comes once for each schema that has it.
 func (f Format) Fields(messages *sources.Messages) ([]batch.Field, error) {
 	finder, err := f(nil)
 	if err != nil {
@@ -68,13 +67,7 @@ func (f Format) Fields(messages *sources.Messages) ([]batch.Field, error) {
 			return nil, err
 		}
 		seen[l] = true
-		for _, field := range Fields(l) {
-			if at := slices.IndexFunc(fields, func(f batch.Field) bool { return f.Name == field.Name }); at >= 0 {
-				fields[at] = field
-			} else {
-				fields = append(fields, field)
-			}
-		}
+		fields = append(fields, Fields(l)...)
 	}
 	return fields, nil
 }
