@@ -169,7 +169,12 @@ func (k *list) split(data []byte, text Cell) bool {
 		if l.braced && scan.At(l.data, scan.SkipSpace(l.data, l.at)) == '{' && k.typ.Elems[0].Base().Kind != batch.Array {
 			return false // another dimension, which must not pass for text
 		}
-		k.cells[last] = append(k.cells[last], l.element())
+		element := l.element()
+		if t := k.typ.Elems[last].Base(); l.closer == ']' && element.Size&Quoted != 0 && t.Kind == batch.JSON && !t.ObjectsOnly {
+			// In a JSON array a string is itself the value, where in PostgreSQL's it holds one.
+			element = Cell{element.Start - 1, element.Size&MaxSize + 2}
+		}
+		k.cells[last] = append(k.cells[last], element)
 	}
 	return l.ok()
 }

@@ -141,7 +141,7 @@ func fits(t *batch.Type, data []byte, c Cell) bool {
 type shape struct {
 	quoted, truth, object bool
 	number, fraction      bool
-	// code is digits that a number would change: 0042, or more than a float holds.
+	// code is digits that a number would change: 0042 or +4930, or more than a float holds.
 	code, long bool
 	// grouped is digits with other marks among them, as a telephone number has.
 	grouped bool
@@ -154,7 +154,7 @@ func shapeOf(text []byte, quoted bool) shape {
 	s.number = whole > 0 && len(bytes.TrimLeft(digits, "0123456789.eE+-")) == 0 && scan.At(digits, whole) != '-'
 	s.fraction = s.number && whole < len(digits)
 	s.grouped = whole > 0 && !s.number && scan.At(digits, whole) != ','
-	s.code = whole > 1 && digits[0] == '0'
+	s.code = whole > 1 && (digits[0] == '0' || text[0] == '+' && whole == len(digits))
 	s.long = whole > 15 && whole == len(digits)
 	return s
 }
