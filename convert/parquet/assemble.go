@@ -186,7 +186,7 @@ func (a *assembler) joinValues(s slice) {
 		case segment.usesDictionary():
 			known := len(a.indexes)
 			a.indexes = grow(a.indexes, count)
-			if int(decodeHybrid(a.indexes[known:], segment.indexes[1:], int(segment.indexes[0]), first)) >= s.dictionary.entries {
+			if segment.decodeIndexes(a.indexes[known:], first) >= s.dictionary.entries {
 				panic("a dictionary index is out of bounds")
 			}
 			if !indexed {

@@ -46,6 +46,40 @@ func (c *cursor) varint() int64 {
 	return int64(n>>1) ^ -int64(n&1)
 }
 
+// run takes one run of values of a width: a value to repeat, or packed ones.
+func (c *cursor) run(width int) (data []byte, count int, packed bool) {
+	header := int((*c)[0])
+	if header < 0x80 {
+		*c = (*c)[1:]
+	} else {
+		header = c.count()
+	}
+	if count = header >> 1; header&1 == 0 {
+		return c.take((width + 7) / 8), count, false
+	}
+	return c.take(min(count*width, len(*c))), 8 * count, true // the last run may lack its padding
+}
+
+// A bookmark is a run, and the number of values before it.
+type bookmark struct {
+	before int
+	runs   cursor
+}
+
+// bookmarksOf lets a long page of runs be read from anywhere without passing over all that comes before.
+func bookmarksOf(c cursor, width, count int) []bookmark {
+	const spacing = 4096
+	marks := []bookmark{{0, c}}
+	for before := 0; before < count-spacing; {
+		if before >= marks[len(marks)-1].before+spacing {
+			marks = append(marks, bookmark{before, c})
+		}
+		_, n, _ := c.run(width)
+		before += n
+	}
+	return marks
+}
+
 // decodeHybrid reads runs that are repeated or bit-packed, passing over skip
 // values first. It returns the highest value that it stored.
 func decodeHybrid[T byte | uint32](dst []T, c cursor, width, skip int) (highest uint32) {
@@ -53,21 +87,16 @@ func decodeHybrid[T byte | uint32](dst []T, c cursor, width, skip int) (highest 
 		panic("a page's indexes are too wide")
 	}
 	for len(dst) > 0 {
-		header := c.count()
-		count, size := header>>1, (width+7)/8
-		if header&1 == 1 {
-			count, size = 8*count, min(count*width, len(c)) // the last run may lack its padding
-		}
-		data := c.take(size)
+		data, count, packed := c.run(width)
 		if skip >= count {
 			skip -= count
 			continue
 		}
 		run := dst[:min(count-skip, len(dst))]
-		if header&1 == 1 {
+		if packed {
 			highest = max(highest, unpack(run, data, width, skip))
 		} else {
-			value := binary.LittleEndian.Uint32(data[:4]) & (1<<(8*size) - 1)
+			value := binary.LittleEndian.Uint32(data[:4]) & (1<<(8*len(data)) - 1)
 			highest = max(highest, value)
 			fill(run, T(value))
 		}

@@ -5,6 +5,7 @@ import (
 	"hash/crc32"
 	"io"
 	"math/bits"
+	"sort"
 	"sync"
 	"sync/atomic"
 
@@ -36,8 +37,9 @@ type page struct {
 	// Levels have a byte an entry. There are no definition levels if all have a value.
 	repetitionLevels, definitionLevels []byte
 	// The entries that have a value have it in values, or else an index in indexes.
-	values  cast.Vector
-	indexes cursor
+	values     cast.Vector
+	indexes    []bookmark
+	indexWidth int
 }
 
 func (p *page) retain() *page {
@@ -121,8 +123,9 @@ func (p *page) load() {
 	if count == p.entries {
 		p.definitionLevels = nil
 	}
-	if p.usesDictionary() {
-		p.indexes = data
+	if p.usesDictionary() && count > 0 {
+		p.indexWidth = int(data.take(1)[0])
+		p.indexes = bookmarksOf(data, p.indexWidth, count)
 	} else {
 		p.values = p.decodeValues(data, count)
 	}
@@ -164,6 +167,12 @@ func (p *page) levels(data cursor, highest byte) []byte {
 		panic("a level is too high")
 	}
 	return levels
+}
+
+// decodeIndexes reads indexes from a first on, and returns the highest.
+func (p *page) decodeIndexes(dst []uint32, first int) int {
+	from := p.indexes[sort.Search(len(p.indexes), func(i int) bool { return p.indexes[i].before > first })-1]
+	return int(decodeHybrid(dst, from.runs, p.indexWidth, first-from.before))
 }
 
 // countValues counts the entries in a range that have a value.

@@ -16,8 +16,8 @@ const intervalWidth = 16
 
 // A Loader makes vectors of the rows of record batches of one type.
 type Loader struct {
-	root   node
-	hasher xxh3.Hasher
+	root node
+	hash uint64
 }
 
 // A node loads the arrays of one type, and owns the memory of their vector.
@@ -37,8 +37,8 @@ type node struct {
 
 // A pass is what the nodes share while they load one vector.
 type pass struct {
-	// hasher, if set, sees all that decides the values.
-	hasher *xxh3.Hasher
+	// hash, if set, takes in all that decides the values.
+	hash   *uint64
 	stable bool
 }
 
@@ -61,8 +61,9 @@ func (l *Loader) Load(batch arrow.RecordBatch, start, end int, stable bool, want
 
 // LoadHashed is Load for all fields, and also digests them.
 func (l *Loader) LoadHashed(batch arrow.RecordBatch, start, end int, stable bool) (*cast.Vector, uint64) {
-	l.hasher.Reset()
-	return l.load(batch, start, end, pass{&l.hasher, stable}, func(int) bool { return true }), l.hasher.Sum64()
+	l.hash = 0
+	v := l.load(batch, start, end, pass{&l.hash, stable}, func(int) bool { return true })
+	return v, l.hash
 }
 
 func (l *Loader) load(batch arrow.RecordBatch, start, end int, p pass, wanted func(int) bool) *cast.Vector {
@@ -76,9 +77,12 @@ func (l *Loader) load(batch arrow.RecordBatch, start, end int, p pass, wanted fu
 	return &root.vector
 }
 
+// see adds values to the hash, and returns them.
 func see[T any](p pass, values []T) []T {
-	if p.hasher != nil && len(values) > 0 {
-		_, _ = p.hasher.Write(unsafe.Slice((*byte)(unsafe.Pointer(&values[0])), len(values)*int(unsafe.Sizeof(values[0])))) // it never fails
+	if p.hash != nil && len(values) > 0 {
+		var pair [16]byte
+		data := unsafe.Slice((*byte)(unsafe.Pointer(&values[0])), len(values)*int(unsafe.Sizeof(values[0])))
+		*p.hash = xxh3.Hash(binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(pair[:0], *p.hash), xxh3.Hash(data)))
 	}
 	return values
 }

@@ -5,7 +5,6 @@ import (
 	"sort"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/zeebo/xxh3"
 
 	"millrace/convert/internal/cast"
 )
@@ -89,7 +88,6 @@ type encoded struct {
 	// A dictionary is loaded once, however many batches share it.
 	dictionary arrow.ArrayData
 	hash       [1]uint64
-	hashed     bool
 }
 
 func (n *node) encoded() *encoded {
@@ -102,15 +100,13 @@ func (n *node) encoded() *encoded {
 
 func (n *node) loadDictionary(data arrow.ArrayData, dt *arrow.DictionaryType, start, end int, p pass) {
 	e, dictionary := n.encoded(), data.Dictionary()
-	// Without a hasher, the arrays are a caller's, who may have reused this one.
-	if e.dictionary != dictionary || !e.hashed || p.hasher == nil {
-		var whole pass
-		if e.dictionary, e.hashed = nil, p.hasher != nil; e.hashed {
-			whole.hasher = xxh3.New()
-		}
-		if e.load(dictionary, 0, dictionary.Len(), whole); e.hashed {
-			e.dictionary, e.hash[0] = dictionary, whole.hasher.Sum64()
-		}
+	if p.hash == nil { // then the arrays are a caller's, who may have reused this one
+		e.dictionary = nil
+		e.load(dictionary, 0, dictionary.Len(), pass{})
+	} else if e.dictionary != dictionary {
+		e.dictionary, e.hash[0] = nil, 0
+		e.load(dictionary, 0, dictionary.Len(), pass{hash: &e.hash[0]})
+		e.dictionary = dictionary
 	}
 	see(p, e.hash[:])
 	n.indexes = cast.Resize(n.indexes, end-start)
@@ -153,7 +149,7 @@ func (n *node) loadRuns(data arrow.ArrayData, start, end int, p pass) {
 		panic("the runs end before the array does")
 	}
 	n.vector.Indexes = see(p, n.indexes)
-	n.encoded().load(data.Children()[1], first, last, pass{hasher: p.hasher})
+	n.encoded().load(data.Children()[1], first, last, pass{hash: p.hash})
 }
 
 // runsOf returns the runs that cover some rows.

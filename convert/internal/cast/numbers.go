@@ -111,6 +111,8 @@ func scalingFrom[S integer](f *fixed, s scaling, width int, sameLayout bool) {
 
 func scalingLoop[S, D integer](s scaling) loop {
 	switch {
+	case s.divisor == 1000 && s.srcWords+s.dstWords == 2:
+		return func(src, dst []byte) int { return divideByThousand(View[S](src), View[D](dst), s) }
 	case s.divisor > 1 || s.dstWords > 1 || s.srcWords > 2:
 		return func(src, dst []byte) int { return scaleAny(View[S](src), View[D](dst), s) }
 	case s.srcWords == 2:
@@ -135,6 +137,19 @@ func multiply[S, D integer](src []S, dst []D, s scaling) int {
 			return i
 		}
 		dst[i] = D(int64(n) * factor)
+	}
+	return len(src)
+}
+
+// divideByThousand takes times to the next coarser unit. A constant divisor needs no division.
+func divideByThousand[S, D integer](src []S, dst []D, s scaling) int {
+	dst, lowest, span := dst[:len(src)], s.lowest, s.span
+	for i, n := range src {
+		quotient := int64(n) / 1000
+		if uint64(int64(n)-lowest) > span || quotient*1000 != int64(n) {
+			return i
+		}
+		dst[i] = D(quotient)
 	}
 	return len(src)
 }

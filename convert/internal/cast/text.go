@@ -1,7 +1,9 @@
 package cast
 
 import (
+	"encoding/binary"
 	"fmt"
+	"slices"
 
 	"millrace/batch"
 	"millrace/convert"
@@ -49,6 +51,9 @@ func (f *text) fill(v *Vector, column *batch.Column, notes []kernel.Note) []kern
 	if f.spell == nil && borrowStrings(v, column) {
 		return kernel.CheckText(column, 0, 0, notes)
 	}
+	if f.spell == nil && column.Type.Kind.IsString() {
+		reserveStrings(v, column)
+	}
 	for done := 0; done < v.Len; done += len(f.cells) {
 		var in kernel.Input
 		if end := min(done+tileRows, v.Len); f.spell == nil {
@@ -72,6 +77,20 @@ func (f *text) fill(v *Vector, column *batch.Column, notes []kernel.Note) []kern
 		notes = notes[:kept]
 	}
 	return notes
+}
+
+// reserveStrings spares the column from growing tile by tile.
+func reserveStrings(v *Vector, column *batch.Column) {
+	size := v.Len * (v.Type.Width + 1)
+	for i, span := range v.Spans {
+		if v.given(i) {
+			size += int(span.Size)
+		}
+	}
+	// The kernel asks for room for the longest prefixes of a tile.
+	if size += binary.MaxVarintLen32 * min(v.Len, tileRows); cap(column.Data)-len(column.Data) < size {
+		column.Data = slices.Grow(column.Data, size+size/16) // so that it also serves the next block
+	}
 }
 
 // pointAtStrings makes cells that count as quoted, since a string is text whatever it looks like.
