@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"reflect"
+	"slices"
 	"testing"
 	"time"
 
@@ -94,6 +95,7 @@ func FuzzServerPackets(f *testing.F) {
 	}
 	f.Add(unhex(f, "00 0143 1a 07 d8a903 00 03555443 00 01 00 00 00 0000000000000000 00 00 00"), uint8(82), false) // hello
 	f.Add(unhex(f, "0c000000 0100 010002ffffffff000000 00000000"), uint8(86), true)
+	f.Add([]byte("0000\x85\x00"), uint8(158), true)
 	f.Fuzz(func(t *testing.T, says []byte, revision uint8, framed bool) {
 		options := Options{Revision: OldestRevision + int(revision)}
 		_, _ = Connect(t.Context(), recording{says: bytes.NewReader(says)}, options)
@@ -105,7 +107,8 @@ func FuzzServerPackets(f *testing.F) {
 			conn.in.source = &unchunker{source: conn.in.source}
 		}
 		rows, err := conn.Select(t.Context(), Query{Observer: deaf{}}, nil)
-		if err == nil && !bytes.Contains(says, []byte{serverEndOfStream}) {
+		// A varint may have more bytes than it needs, which sets the top bit of its first.
+		if err == nil && !slices.ContainsFunc(says, func(b byte) bool { return b&0x7f == serverEndOfStream }) {
 			t.Errorf("%d rows and success from a stream with no end", len(rows))
 		}
 	})
