@@ -138,14 +138,17 @@ func (s *intentStore) checkClaim(ctx context.Context, in *insert, entries []sink
 
 func (s *intentStore) insert(ctx context.Context, in *insert, c claim) error {
 	var doubt error
+	remembered := func() error {
+		dedup, err := s.deduplication(ctx)
+		if err == nil && forgets(dedup, c.written, time.Since(c.at)) != "" {
+			err = backoff.Permanent(doubt)
+		}
+		return err
+	}
 	return s.retry(ctx, func() error {
 		if doubt != nil {
-			dedup, err := s.deduplication(ctx)
-			if err != nil {
+			if err := remembered(); err != nil {
 				return err
-			}
-			if forgets(dedup, c.written, time.Since(c.at)) != "" {
-				return backoff.Permanent(doubt)
 			}
 		}
 		return s.sifting(ctx, in, s.table, func(b *batch.Batch) error {
@@ -155,6 +158,9 @@ func (s *intentStore) insert(ctx context.Context, in *insert, c claim) error {
 			err := s.table.Insert(ctx, b)
 			if sink.InDoubt(err) {
 				doubt, in.inDoubt = err, true
+			}
+			if sink.InDoubt(err) && sink.CauseOf(err) == sink.Refused && remembered() == nil {
+				return &sink.Error{Cause: sink.Refused, Err: err} // the token covers the good rows that are in
 			}
 			return err
 		})

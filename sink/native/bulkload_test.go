@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"millrace/internal/testserver"
+	"millrace/internal/testserver/chtest"
 )
 
 // testBulkload has four workers load a folder by way of both hosts, while a shard is killed and restarted.
@@ -49,5 +50,21 @@ func (c cluster) testBulkload(t *testing.T) {
 	for _, entry := range []int{1, 0} {
 		start(entry)()
 		expect(t, c[0], "SELECT count(), uniqExact(n) FROM loaded", fmt.Sprintf("%d\t%[1]d", files*lines))
+	}
+}
+
+// Some partitions are stored before the bad row is met, so only a window makes it safe to send the rest.
+func TestBulkloadRejectsAmongPartitions(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "rows.csv")
+	testserver.Check(t, os.WriteFile(file, []byte("n\n1\n2\n3\n4\n5\n6\n"), 0o600))
+	for _, window := range []int{0, 1000} {
+		server := chtest.NewDatabase(t)
+		server.Query(t, fmt.Sprint("CREATE TABLE t (n Int32) ENGINE = MergeTree PARTITION BY n ORDER BY intDiv(1, n - 5) ",
+			"SETTINGS non_replicated_deduplication_window = ", window))
+		output, err := exec.Command(testserver.Binary(t, "bulkload"), file, "--to", server.URL, "--table=t", "--max-errors=1").CombinedOutput()
+		if (err == nil) != (window > 0) {
+			t.Errorf("with window %d: %v: %s", window, err, output)
+		}
+		expect(t, server, "SELECT count() = uniqExact(n), count() = 5 FROM t", fmt.Sprint("1\t", min(window, 1)))
 	}
 }

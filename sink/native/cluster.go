@@ -30,7 +30,8 @@ func (h *host) shards(ctx context.Context, cluster string) ([]shard, error) {
 		name = "getMacro(" + Quote(strings.TrimSuffix(macro, "}")) + ")"
 	}
 	rows, err := h.query(ctx, "SELECT shard_num, shard_weight, host_name, port, is_local FROM system.clusters WHERE cluster = "+
-		name+" ORDER BY shard_num, replica_num", nil)
+		name+" ORDER BY shard_num, replica_num")
+
 	if err == nil && len(rows) == 0 {
 		err = errorf(sink.Invalid, "ClickHouse at %s has no cluster %s", h.addr, Quote(cluster))
 	}
@@ -90,6 +91,11 @@ func (t *Table) distribute(ctx context.Context, entry *host, reached []definitio
 	if d.shards, err = entry.shards(ctx, d.cluster); err != nil {
 		return err
 	}
+	if addr := listedTwice(d.shards); addr != "" {
+		t.tokenless = fmt.Sprintf("%s is in several shards of cluster %s, and would take one shard's rows for a repeat of another's: "+
+			"list it once, with a weight", addr, d.cluster)
+		return nil
+	}
 	d.keys = t.keyFunc(d.key)
 	if d.keys != nil && !t.db.config.onlyListedHosts && reached[0].views == nil && (!hasReplicas(d.shards) || allReplicated(reached)) {
 		d.direct = t.reachShards(ctx, entry, d)
@@ -115,6 +121,19 @@ func whereShardsMeet(ctx context.Context, reached []definition) (problem string,
 		}
 	}
 	return problem, err
+}
+
+func listedTwice(shards []shard) (addr string) {
+	seen := map[string]bool{}
+	for _, s := range shards {
+		for _, r := range s.replicas {
+			if seen[r.addr] {
+				return r.addr
+			}
+			seen[r.addr] = true
+		}
+	}
+	return ""
 }
 
 func hasReplicas(shards []shard) bool {

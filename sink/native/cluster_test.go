@@ -19,6 +19,7 @@ import (
 
 // A cluster is two real servers. As cluster "uneven" they are shards of weights 3 and 7;
 // as "pair", replicas that each take some rows; as "mirror", replicas that each take all.
+// Cluster "twice" lists the second as two shards.
 type cluster [2]*chtest.Database
 
 func newCluster(t *testing.T) (c cluster) {
@@ -32,6 +33,7 @@ func newCluster(t *testing.T) (c cluster) {
 	config := fmt.Sprintf(`<remote_servers>
 		<uneven><shard><weight>3</weight>%s</shard><shard><weight>7</weight>%s</shard></uneven>
 		<pair><shard><internal_replication>true</internal_replication>%[1]s%[2]s</shard></pair>
+		<twice><shard>%[2]s</shard><shard>%[2]s</shard></twice>
 		<mirror><shard>%[1]s%[2]s</shard></mirror></remote_servers>`, replicas[0], replicas[1])
 	users := user("writer", "", "INSERT ON default.*") + user("streamer", "", "INSERT ON default.*", "READ ON REMOTE",
 		"CREATE TEMPORARY TABLE ON *.*", "SELECT ON system.parts", "SELECT ON system.merge_tree_settings", "SELECT ON system.clusters",
@@ -204,6 +206,7 @@ func (c cluster) testFixes(t *testing.T) {
 		{"uneven", "rand() % 2", "", "can send a repeated row to another shard"},
 		{"uneven", "intHash32(m)", "", "can send a repeated row to another shard"},
 		{"pair", "n", "", "use Replicated engines"},
+		{"twice", "n", "", "in several shards"},
 		{"mirror", "n", "", ""},
 	} {
 		c.create(t, "t", "(n UInt32, r UInt32 DEFAULT rand(), m UInt32 MATERIALIZED r)", test.cluster, test.key)
@@ -220,6 +223,9 @@ func (c cluster) testFixes(t *testing.T) {
 	for _, replica := range c {
 		expect(t, replica, "SELECT count() FROM t_local", "1")
 	}
+	c.create(t, "t", "(n UInt32)", "twice", "n")
+	insert(t, c.open(t, 0, ""), "token", numbered(0, 10)...)
+	expect(t, c[1], "SELECT count() FROM t_local", "10")
 }
 
 // These servers have no Keeper, so they can parse ON CLUSTER but not run it.

@@ -57,7 +57,7 @@ func (db *DB) Create(ctx context.Context, spec sink.TableSpec) error {
 		return err
 	}
 	if db.cluster != "" {
-		return db.Exec(ctx, sql, nil)
+		return db.Exec(ctx, sql)
 	}
 	return execOnEach(ctx, db.hosts, sql)
 }
@@ -66,7 +66,7 @@ func (db *DB) Create(ctx context.Context, spec sink.TableSpec) error {
 func execOnEach(ctx context.Context, hosts []*host, sql string) error {
 	var down []error
 	for _, h := range hosts {
-		if err := h.exec(ctx, sql, nil); sink.CauseOf(err) == sink.Unavailable {
+		if err := h.exec(ctx, sql); sink.CauseOf(err) == sink.Unavailable {
 			down = append(down, err)
 		} else if err != nil {
 			return err
@@ -91,7 +91,7 @@ func (t *Table) AddColumns(ctx context.Context, columns []sink.ColumnSpec) error
 		return "ALTER TABLE " + name.sql() + onCluster(cluster) + strings.Join(actions, ",")
 	}
 	if d := t.distribution; d != nil {
-		err := t.db.Exec(ctx, alter(d.local, d.cluster), nil)
+		err := t.db.Exec(ctx, alter(d.local, d.cluster))
 		if lacksClusterDDL(err) && d.direct != nil {
 			for _, replicas := range d.direct {
 				if err = execOnEach(ctx, replicas, alter(d.local, "")); err != nil {
@@ -104,7 +104,7 @@ func (t *Table) AddColumns(ctx context.Context, columns []sink.ColumnSpec) error
 		}
 	}
 	if t.db.cluster != "" {
-		return t.db.Exec(ctx, alter(t.name, t.db.cluster), nil)
+		return t.db.Exec(ctx, alter(t.name, t.db.cluster))
 	}
 	return execOnEach(ctx, t.db.hosts, alter(t.name, ""))
 }

@@ -55,7 +55,7 @@ func open(ctx context.Context, c *config) (*DB, error) {
 
 // learnServer also proves the URL's settings, which the server checks with each query.
 func (db *DB) learnServer(ctx context.Context, h *host, conn *wire.Conn) error {
-	rows, err := conn.Select(ctx, h.statement(ctx, "SELECT currentDatabase(), timezone(), version()", nil), nil)
+	rows, err := conn.Select(ctx, h.statement(ctx, "SELECT currentDatabase(), timezone(), version()"), nil)
 	if err != nil {
 		return err
 	}
@@ -87,27 +87,21 @@ func (db *DB) Close() error {
 	return nil
 }
 
-// Params has the values of a statement's placeholders, such as {name:String} or {n:UInt64}.
-type Params map[string]string
-
-// Null is how Query gives a NULL.
-const Null = wire.Null
-
 // Query runs a SELECT with a small result and returns its values as text. Booleans,
-// dates and times give their stored number. Select composite types with toString.
-func (db *DB) Query(ctx context.Context, sql string, params Params) (rows [][]string, err error) {
+// dates and times give their stored number, and NULL is \N. Select composite types with toString.
+func (db *DB) Query(ctx context.Context, sql string) (rows [][]string, err error) {
 	err = tryEach(ctx, db.hosts, func(h *host) error {
-		rows, err = h.query(ctx, sql, params)
+		rows, err = h.query(ctx, sql)
 		return err
 	})
 	return rows, err
 }
 
 // Exec runs DDL, or an INSERT ... SELECT, on the first host that answers. It never runs it twice.
-func (db *DB) Exec(ctx context.Context, sql string, params Params) error {
+func (db *DB) Exec(ctx context.Context, sql string) error {
 	var doubt error
 	err := tryEach(ctx, db.hosts, func(h *host) error {
-		err := h.exec(ctx, sql, params)
+		err := h.exec(ctx, sql)
 		if sink.InDoubt(err) {
 			doubt, err = err, nil
 		}

@@ -198,7 +198,7 @@ func (d definition) partsWritten(ctx context.Context) (int64, error) {
 }
 
 func (s site) number(ctx context.Context, sql string) (int64, error) {
-	rows, err := s.host.query(ctx, sql, nil)
+	rows, err := s.host.query(ctx, sql)
 	if err != nil || len(rows) == 0 {
 		return 0, err
 	}

@@ -26,7 +26,8 @@ type definition struct {
 // define returns the table's definition on each server of the site that differs.
 func (s site) define(ctx context.Context, name tableName) ([]definition, error) {
 	rows, err := s.host.query(ctx, "SELECT DISTINCT engine, engine_full, create_table_query, partition_key, "+
-		"toString(dependencies_database), toString(dependencies_table), sorting_key"+s.system("tables")+name.where("name"), nil)
+		"toString(dependencies_database), toString(dependencies_table), sorting_key"+s.system("tables")+name.where("name"))
+
 	if err != nil || len(rows) == 0 {
 		return []definition{{site: s, name: name}}, err
 	}

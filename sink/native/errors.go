@@ -67,6 +67,8 @@ func failure(addr string, err error) *sink.Error {
 		e.Message = oneLine(e)
 	} else if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		err = errors.New("the server closed the connection")
+	} else if is[tls.RecordHeaderError](err) {
+		err = fmt.Errorf("%w; name the TLS port, usually 9440, or start the URL with clickhouse://", err)
 	}
 	return &sink.Error{Cause: causeOf(err), Err: fmt.Errorf("ClickHouse at %s: %w", addr, err)}
 }

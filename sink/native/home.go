@@ -54,7 +54,7 @@ func (t *Table) hasEntriesAt(ctx context.Context, home *DB) (bool, error) {
 		return false, err
 	}
 	ledger := tableName{home.database, sink.LedgerTable}
-	rows, err := home.Query(ctx, "SELECT 1 FROM "+ledger.sql()+" WHERE target = "+Quote(target)+" LIMIT 1", nil)
+	rows, err := home.Query(ctx, "SELECT 1 FROM "+ledger.sql()+" WHERE target = "+Quote(target)+" LIMIT 1")
 	if sink.CauseOf(err) == sink.Missing {
 		return false, nil
 	}
@@ -80,10 +80,10 @@ func (t *Table) clusterHomes(ctx context.Context) (hosts []*host, err error) {
 		if hosts = t.db.hostsOf(s, entry); err != nil || hosts == nil {
 			return err
 		}
-		probe := func() error { _, err := hosts[0].query(ctx, "SELECT 1", nil); return err }
+		probe := func() error { _, err := hosts[0].query(ctx, "SELECT 1"); return err }
 		if err = probe(); sink.CauseOf(err) == sink.Unavailable {
 			// It is out of our reach, and not just down, if it answers the entry host and still not us.
-			if _, down := entry.query(ctx, "SELECT 1 FROM clusterAllReplicas("+Quote(cluster)+", system, one)", nil); down != nil {
+			if _, down := entry.query(ctx, "SELECT 1 FROM clusterAllReplicas("+Quote(cluster)+", system, one)"); down != nil {
 				return fmt.Errorf("the record of loads into %s is kept on the first replica of cluster %s "+
 					"(if that is never within reach, add only_listed_hosts=1 to the URL): %w", t.name, cluster, err)
 			}
@@ -105,7 +105,8 @@ func (t *Table) homeShard(ctx context.Context, entry *host) (cluster string, hom
 		cluster = d.cluster
 	} else if cluster = t.db.cluster; cluster == "" {
 		rows, err := entry.query(ctx, "SELECT cluster FROM system.clusters GROUP BY cluster, shard_num "+
-			"HAVING max(is_local) AND count() > 1 ORDER BY count(), cluster LIMIT 1", nil)
+			"HAVING max(is_local) AND count() > 1 ORDER BY count(), cluster LIMIT 1")
+
 		if err != nil || len(rows) == 0 {
 			return "", shard{}, err
 		}

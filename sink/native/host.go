@@ -83,7 +83,7 @@ func (h *host) failedLately() bool {
 	defer h.mu.Unlock()
 	if !h.failedAt.IsZero() && time.Since(h.failedAt) > passOver && !h.closed {
 		h.failedAt = time.Now()
-		go func() { _, _ = h.query(context.Background(), "SELECT 1", nil) }() // success clears failedAt
+		go func() { _, _ = h.query(context.Background(), "SELECT 1") }() // success clears failedAt
 	}
 	return !h.failedAt.IsZero()
 }
@@ -130,30 +130,28 @@ func (h *host) close() {
 }
 
 // query runs a statement that changes nothing.
-func (h *host) query(ctx context.Context, sql string, params Params) (rows [][]string, err error) {
+func (h *host) query(ctx context.Context, sql string) (rows [][]string, err error) {
 	err = h.use(ctx, func(conn *wire.Conn) (bool, error) {
-		rows, err = conn.Select(ctx, h.statement(ctx, sql, params), nil)
+		rows, err = conn.Select(ctx, h.statement(ctx, sql), nil)
 		return false, err
 	})
 	return rows, err
 }
 
 // exec runs a statement that changes something.
-func (h *host) exec(ctx context.Context, sql string, params Params) error {
+func (h *host) exec(ctx context.Context, sql string) error {
 	return h.use(ctx, func(conn *wire.Conn) (bool, error) {
 		// A dead connection must show before the statement, after which it leaves doubt.
 		if err := conn.Ping(ctx); err != nil {
 			return false, err
 		}
-		_, err := conn.Select(ctx, h.statement(ctx, sql, params), nil)
+		_, err := conn.Select(ctx, h.statement(ctx, sql), nil)
 		return Code(err) == 0 || causeOf(err) == sink.Unavailable, err
 	})
 }
 
-func (h *host) statement(ctx context.Context, sql string, params Params) wire.Query {
-	q := h.config.query(ctx, sql, slices.Concat(defaults, h.config.settings, readSettings))
-	q.Params = params
-	return q
+func (h *host) statement(ctx context.Context, sql string) wire.Query {
+	return h.config.query(ctx, sql, slices.Concat(defaults, h.config.settings, readSettings))
 }
 
 // peers holds the hosts that we learn of from a cluster's description.

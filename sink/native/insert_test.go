@@ -44,6 +44,14 @@ func TestDefaultsRowByRow(t *testing.T) {
 4,-5,390,"[-5]","it's e4",\N,400`)
 }
 
+func TestSessionZoneDoesNotDependOnTheBatch(t *testing.T) {
+	server, _ := newTable(t, "(at DateTime, n UInt8 DEFAULT 1, day Date DEFAULT toDate(at))"+withWindow)
+	table := tableOf(t, openDB(t, server.URL+"?session_timezone=Asia/Tokyo"), "t")
+	insert(t, table, "", row{86399})
+	insert(t, table, "", row{86399}, row{86399, 2})
+	expect(t, server, "SELECT DISTINCT day FROM t", "1970-01-01")
+}
+
 func TestTokens(t *testing.T) {
 	server, table := newTable(t, "(n UInt32) ENGINE = MergeTree PARTITION BY n ORDER BY n SETTINGS non_replicated_deduplication_window = 1000")
 	insert(t, table, "many", numbered(0, 120)...) // the server's own limit is 100 partitions
@@ -149,7 +157,7 @@ func TestCreateAndAddColumns(t *testing.T) {
 	}
 	expect(t, server, "SELECT count() FROM "+name, "1")
 	expect(t, server, "SELECT type FROM system.columns WHERE database = currentDatabase() FORMAT TSVRaw",
-		"Nullable(Int64)\nLowCardinality(Nullable(String))\nArray(DateTime64(6, 'UTC'))\nTuple(`x y` Decimal(5, 2))\nMap(String, Date32)")
+		"Nullable(Int64)\nLowCardinality(Nullable(String))\nVariant(Array(DateTime64(6, 'UTC')))\nTuple(`x y` Decimal(5, 2))\nMap(String, Date32)")
 }
 
 func TestVeryWideTable(t *testing.T) {

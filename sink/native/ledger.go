@@ -68,7 +68,7 @@ func (l *ledger) open(ctx context.Context) (err error) {
 
 func (l *ledger) checkWritable(ctx context.Context) error {
 	// A server that is too old for this statement says so at the first claim instead.
-	if rows, err := l.home.Query(ctx, "CHECK GRANT INSERT ON "+l.name.sql(), nil); err == nil && len(rows) == 1 && rows[0][0] == "0" {
+	if rows, err := l.home.Query(ctx, "CHECK GRANT INSERT ON "+l.name.sql()); err == nil && len(rows) == 1 && rows[0][0] == "0" {
 		return errorf(sink.Denied, "this user needs SELECT and INSERT on %s", l.name)
 	}
 	return nil
@@ -92,7 +92,8 @@ func (l *ledger) create(ctx context.Context) error {
 // identity returns a table's engine, its name in the ledger, and whether views read its inserts.
 func (db *DB) identity(ctx context.Context, name tableName) (engine, target string, hasViews bool, err error) {
 	rows, err := db.Query(ctx, "SELECT engine, toString(uuid), notEmpty(dependencies_table) FROM system.tables WHERE database = "+
-		Quote(name.database)+" AND name = "+Quote(name.table), nil)
+		Quote(name.database)+" AND name = "+Quote(name.table))
+
 	if err != nil {
 		return "", "", false, err
 	}
@@ -121,7 +122,8 @@ func (l *ledger) Read(ctx context.Context, files []string) ([]sink.Entry, error)
 	// The order matters. Rows that were recorded before the table is seen to be empty are gone. And
 	// if another worker's rows are seen, so is any epoch that it started, when the entries are read.
 	latest, err := l.home.Query(ctx, fmt.Sprintf("SELECT epoch, state = %d AND row_count > 0 AS has_rows FROM %s WHERE target = %s "+
-		"ORDER BY epoch DESC, has_rows DESC LIMIT 1", sink.Stored, l.name.sql(), Quote(target)), nil)
+		"ORDER BY epoch DESC, has_rows DESC LIMIT 1", sink.Stored, l.name.sql(), Quote(target)))
+
 	if err != nil || len(latest) == 0 {
 		return nil, err
 	}
@@ -148,7 +150,7 @@ func (l *ledger) isEmpty(ctx context.Context, engine string) (bool, error) {
 	if !readableEngine.MatchString(engine) {
 		return false, nil
 	}
-	rows, err := l.table.seenFrom(l.home).Query(ctx, "SELECT 1 FROM "+l.table.name.sql()+" LIMIT 1", nil)
+	rows, err := l.table.seenFrom(l.home).Query(ctx, "SELECT 1 FROM "+l.table.name.sql()+" LIMIT 1")
 	if sink.CauseOf(err) == sink.Denied {
 		return false, nil
 	}
@@ -190,7 +192,8 @@ func (l *ledger) awaitInserts(ctx context.Context, claims []sink.Entry) error {
 	slices.Sort(tokens)
 	for {
 		running, err := l.home.Query(ctx, "SELECT 1 FROM system.processes WHERE Settings['insert_deduplication_token'] IN ("+
-			strings.Join(slices.Compact(tokens), ", ")+") LIMIT 1", nil)
+			strings.Join(slices.Compact(tokens), ", ")+") LIMIT 1")
+
 		if sink.CauseOf(err) == sink.Denied {
 			return pause(ctx, claimGrace*time.Second)
 		}
@@ -224,7 +227,8 @@ func (l *ledger) entries(ctx context.Context, files []string) ([]sink.Entry, err
 	}
 	rows, err := l.home.Query(ctx, fmt.Sprintf("SELECT %s, epoch, state, parts_written, toInt64(now() - recorded_at) FROM %s "+
 		"WHERE target = %s AND epoch >= %d%s ORDER BY epoch DESC, state DESC, recorded_at LIMIT 1 BY token, part",
-		strings.Join(sink.EntryColumns, ", "), l.name.sql(), Quote(l.target), l.epoch, filter), nil)
+		strings.Join(sink.EntryColumns, ", "), l.name.sql(), Quote(l.target), l.epoch, filter))
+
 	if err != nil {
 		return nil, err
 	}
@@ -255,7 +259,8 @@ func (l *ledger) CheckClaim(ctx context.Context, entries []sink.Entry) error {
 	}
 	// Grouping on the server would cost several times as much as this plain read.
 	rows, err := l.home.Query(ctx, fmt.Sprintf("SELECT path, generation, range_start, token, state FROM %s WHERE target = %s "+
-		"AND path BETWEEN %s AND %s AND epoch = %d AND range_start < range_end", l.name.sql(), Quote(l.target), Quote(lowest), Quote(highest), l.epoch), nil)
+		"AND path BETWEEN %s AND %s AND epoch = %d AND range_start < range_end", l.name.sql(), Quote(l.target), Quote(lowest), Quote(highest), l.epoch))
+
 	rivals := map[string]string{} // the highest state, by token
 	for _, row := range rows {
 		if token := row[3]; token != entries[0].Token && own[[3]string(row)] {

@@ -55,7 +55,7 @@ func TestEveryRevision(t *testing.T) {
 			options := "?send_logs_level=trace&send_profile_events=1&compress=" + []string{"none", "lz4", "zstd"}[revision%3]
 			db := openAt(t, server.URL+options, revision)
 			want = append(want, insertMixed(t, tableOf(t, db, "t"), revision))
-			if err := db.Exec(t.Context(), "SELECT throwIf(1)", nil); Code(err) != 395 {
+			if err := db.Exec(t.Context(), "SELECT throwIf(1)"); Code(err) != 395 {
 				t.Errorf("revision %d: got %v, want the server's exception", revision, err)
 			}
 			_ = db.Close()
@@ -88,7 +88,7 @@ func TestChunkedFraming(t *testing.T) {
 		if zone := table.Schema().Fields[2].Type.Zone.String(); zone != "Asia/Seoul" {
 			t.Errorf("a bare DateTime is in %s, not the server's zone", zone)
 		}
-		testserver.Check(t, table.db.Exec(t.Context(), "INSERT INTO t (n) SELECT 3", nil))
+		testserver.Check(t, table.db.Exec(t.Context(), "INSERT INTO t (n) SELECT 3"))
 	}
 	expect(t, server, "SELECT sum(n), sum(length(s)) FROM t", fmt.Sprint("18\t", 3*(12<<20+5)))
 }
@@ -111,26 +111,26 @@ func TestOldestServer(t *testing.T) {
 func TestQuery(t *testing.T) {
 	onBothLayouts(t, func(t *testing.T, server *chtest.Database) {
 		db := openDB(t, server.URL)
-		check := func(sql string, params Params, want ...[]string) {
+		check := func(sql string, want ...[]string) {
 			t.Helper()
-			if got, err := db.Query(t.Context(), sql, params); err != nil || !reflect.DeepEqual(got, want) {
+			if got, err := db.Query(t.Context(), sql); err != nil || !reflect.DeepEqual(got, want) {
 				t.Errorf("%s: got %q, %v; want %q", sql, got, err, want)
 			}
 		}
 		const odd, id = "it's \\N \\ \t\n\r\x00 {x:String} 운", "00112233-4455-6677-8899-aabbccddeeff"
-		check("SELECT {s:String}, "+Quote(odd)+", {n:Int64}, {e:String}", Params{"s": odd, "n": "-5", "e": ""}, []string{odd, odd, "-5", ""})
+		check("SELECT "+Quote(odd)+", ''", []string{odd, ""})
 		check("SELECT toUInt64(-1), -0.5, true, toDate32('1969-12-31'), toDateTime(7), toUUID('"+id+"'), toLowCardinality('l'), "+
-			"NULL::Nullable(Int8), 'e'::Enum8('e' = -1), 'ab'::FixedString(2)", nil,
-			[]string{"18446744073709551615", "-0.5", "1", "-1", "7", id, "l", Null, "e", "ab"})
-		check("SELECT count() FROM numbers(3) GROUP BY number > 0 WITH TOTALS ORDER BY 1 SETTINGS extremes = 1", nil, []string{"1"}, []string{"2"})
-		check("SELECT toString(number), arrayJoin([1, 2]) FROM numbers(2)", nil, []string{"0", "1"}, []string{"0", "2"}, []string{"1", "1"}, []string{"1", "2"})
+			"NULL::Nullable(Int8), 'e'::Enum8('e' = -1), 'ab'::FixedString(2)",
+			[]string{"18446744073709551615", "-0.5", "1", "-1", "7", id, "l", wire.Null, "e", "ab"})
+		check("SELECT count() FROM numbers(3) GROUP BY number > 0 WITH TOTALS ORDER BY 1 SETTINGS extremes = 1", []string{"1"}, []string{"2"})
+		check("SELECT toString(number), arrayJoin([1, 2]) FROM numbers(2)", []string{"0", "1"}, []string{"0", "2"}, []string{"1", "1"}, []string{"1", "2"})
 
 		server.Query(t, "CREATE TABLE sparse (n Int32, s String, z Nullable(Int8)) ENGINE = MergeTree ORDER BY tuple() "+
 			"SETTINGS ratio_of_defaults_for_sparse_serialization = 0.1, nullable_serialization_version = 'allow_sparse'")
 		server.Query(t, "INSERT INTO sparse VALUES (0, 'a', NULL), (0, '', 0), (-7, '', NULL), (0, 'd', 4), (0, '', NULL)")
-		check("SELECT * FROM sparse", nil, []string{"0", "a", Null}, []string{"0", "", "0"}, []string{"-7", "", Null}, []string{"0", "d", "4"}, []string{"0", "", Null})
+		check("SELECT * FROM sparse", []string{"0", "a", wire.Null}, []string{"0", "", "0"}, []string{"-7", "", wire.Null}, []string{"0", "d", "4"}, []string{"0", "", wire.Null})
 
-		_, err := db.Query(t.Context(), "SELECT [1] AS list", nil)
+		_, err := db.Query(t.Context(), "SELECT [1] AS list")
 		expectError(t, err, sink.Invalid, false, "toString")
 	})
 }
@@ -187,7 +187,7 @@ func TestCancelStopsTheQuery(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	done := make(chan error)
 	go func() {
-		done <- db.Exec(ctx, "SELECT sleepEachRow(0.05) FROM system.numbers SETTINGS max_block_size = 1", nil)
+		done <- db.Exec(ctx, "SELECT sleepEachRow(0.05) FROM system.numbers SETTINGS max_block_size = 1")
 	}()
 	running("1")
 	cancel()
@@ -195,7 +195,7 @@ func TestCancelStopsTheQuery(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 	running("0")
-	testserver.Check(t, db.Exec(t.Context(), "SELECT 1", nil))
+	testserver.Check(t, db.Exec(t.Context(), "SELECT 1"))
 }
 
 func TestBrokenConnections(t *testing.T) {
@@ -246,7 +246,7 @@ func TestSilentIdleConnectionIsReplaced(t *testing.T) {
 	})
 	db.config.connectTimeout = 2 * time.Second
 	db.hosts[0].idle[0].since = time.Now().Add(-time.Minute)
-	if _, err := db.Query(t.Context(), "SELECT 1", nil); err != nil {
+	if _, err := db.Query(t.Context(), "SELECT 1"); err != nil {
 		t.Error(err)
 	}
 }

@@ -77,7 +77,8 @@ func (d definition) forward(ctx context.Context, visit func(site, tableName) err
 	}
 	// The view's own table is named after the view's UUID, if it has one.
 	rows, err := d.site.host.query(ctx, "SELECT DISTINCT create_table_query"+d.site.system("tables")+d.name.where("name")+
-		" SETTINGS show_table_uuid_in_table_create_query_if_not_nil = 1", nil)
+		" SETTINGS show_table_uuid_in_table_create_query_if_not_nil = 1")
+
 	for _, row := range rows {
 		inner := ".inner." + d.name.table
 		_, rest := cutTableName(strings.TrimPrefix(row[0], createView))

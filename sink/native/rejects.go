@@ -23,7 +23,7 @@ func (t *Table) FindOffsets(ctx context.Context, search sink.OffsetSearch) ([]in
 				return err
 			}
 		}
-		rows, err = h.query(ctx, sql, nil)
+		rows, err = h.query(ctx, sql)
 		return err
 	})
 	offsets := make([]int64, len(rows))
@@ -62,7 +62,8 @@ func (t *Table) ReadRejects(ctx context.Context, pipeline string, after sink.Rej
 		FROM %s WHERE pipeline = %s AND %s > %s
 			AND (kafka_topic > %[5]s OR kafka_topic = %[5]s AND (kafka_partition > %[6]d OR kafka_partition = %[6]d AND kafka_offset >= %[7]d))
 		ORDER BY kafka_topic, kafka_partition, kafka_offset, batch_id LIMIT %d`,
-		t.name.sql(), Quote(pipeline), rejectKey, rejectTuple(after), Quote(after.Topic), after.Partition, after.Offset, limit), nil)
+		t.name.sql(), Quote(pipeline), rejectKey, rejectTuple(after), Quote(after.Topic), after.Partition, after.Offset, limit))
+
 	if err != nil {
 		return nil, err
 	}
@@ -75,5 +76,5 @@ func (t *Table) DeleteRejects(ctx context.Context, _ sink.Tx, keys []sink.Reject
 	for i, key := range keys {
 		tuples[i] = rejectTuple(key)
 	}
-	return t.db.Exec(ctx, "DELETE FROM "+t.name.sql()+" WHERE "+rejectKey+" IN ("+strings.Join(tuples, ",")+")", nil)
+	return t.db.Exec(ctx, "DELETE FROM "+t.name.sql()+" WHERE "+rejectKey+" IN ("+strings.Join(tuples, ",")+")")
 }

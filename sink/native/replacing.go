@@ -33,7 +33,7 @@ func (s site) replacing(ctx context.Context, name tableName) (sink.Replacing, er
 	var found sink.Replacing
 	found.Version, _ = chtype.CutName(columns[0], " ")
 	found.Deleted, _ = chtype.CutName(columns[1], " ")
-	rows, err := s.host.query(ctx, "SELECT DISTINCT name, is_in_sorting_key, is_in_partition_key"+s.system("columns")+name.where("table"), nil)
+	rows, err := s.host.query(ctx, "SELECT DISTINCT name, is_in_sorting_key, is_in_partition_key"+s.system("columns")+name.where("table"))
 	for _, row := range rows {
 		if row[1] == "1" {
 			found.Key = append(found.Key, row[0])

@@ -159,7 +159,7 @@ func (d definition) memory(ctx context.Context) (string, error) {
 	default:
 		sql = "SELECT zookeeper_path FROM system.replicas" + d.name.where("table")
 	}
-	rows, err := d.site.host.query(ctx, sql, nil)
+	rows, err := d.site.host.query(ctx, sql)
 	if err != nil || len(rows) == 0 {
 		return d.site.host.addr, err
 	}

@@ -80,5 +80,7 @@ func isPinned(name string) bool {
 
 // insertSettings returns the settings for one insert. Later ones win.
 func (c *config) insertSettings(token string) []wire.Setting {
-	return slices.Concat(defaults, c.settings, pinned, []wire.Setting{{Name: tokenSetting, Value: token}})
+	// The zone is for reading the input. The server would apply it to defaults in only some batches.
+	own := slices.DeleteFunc(slices.Clone(c.settings), func(s wire.Setting) bool { return s.Name == "session_timezone" })
+	return slices.Concat(defaults, own, pinned, []wire.Setting{{Name: tokenSetting, Value: token}})
 }

@@ -135,7 +135,9 @@ func (s *shape) with() string {
 	var aliases []string
 	for i, f := range s.table.fields {
 		if !s.table.isWhole(i) {
-			aliases = append(aliases, cast(s.valueOf(i), f.Type)+" AS "+QuoteName(f.Name))
+			// A constant would make a default that uses it throw with no row to blame. And
+			// a cast straight from a cast to Nullable turns NULL into zero.
+			aliases = append(aliases, "materialize("+cast(s.valueOf(i), f.Type)+") AS "+QuoteName(f.Name))
 		}
 	}
 	for _, c := range s.table.columns {

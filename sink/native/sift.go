@@ -182,7 +182,7 @@ func (s *sieve) check(ctx context.Context, blocks []*batch.Block, most int) (mis
 
 func (s *sieve) ask(ctx context.Context, sql string, data *wire.Data) (rows [][]string, err error) {
 	err = tryEach(ctx, s.table.db.hosts, func(h *host) error {
-		settings := slices.Concat(defaults, h.config.settings, pinned, readSettings, []wire.Setting{{Name: "max_threads", Value: "1"}})
+		settings := slices.Concat(h.config.insertSettings(""), readSettings, []wire.Setting{{Name: "max_threads", Value: "1"}})
 		return h.use(ctx, func(conn *wire.Conn) (bool, error) {
 			rows, err = conn.Select(ctx, h.config.query(ctx, sql, settings), data)
 			return false, err

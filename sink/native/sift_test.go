@@ -22,6 +22,8 @@ func TestSift(t *testing.T) {
 		"constraint on default": {"(n Int32, d Int32 DEFAULT n - 1, m Int32 MATERIALIZED d, CONSTRAINT c CHECK m > 0)" + withWindow, row{1, 1}, row{1}, "constraint c"},
 		"default throws":        {"(s String, d Int32 DEFAULT toInt32(s))" + withWindow, row{"1"}, row{"x"}, "Cannot parse string 'x'"},
 		"default meets its end": {"(s String, d Int32 MATERIALIZED toInt32(s))" + withWindow, row{"1"}, row{""}, "Int32"},
+		"default lacks input":   {"(n Int8, s String, d Int32 DEFAULT toInt32(s))" + withWindow, row{1, "1"}, row{1}, "Int32"},
+		"default meets NULL":    {"(a Nullable(Int8), b Int8 DEFAULT a)" + withWindow, row{nil, 1}, row{nil}, "NULL"},
 		"partition key throws":  {"(s String) ENGINE = MergeTree PARTITION BY toInt8(s) ORDER BY s", row{"1"}, row{"x"}, "Cannot parse string 'x'"},
 		"sorting key throws":    {"(n Int32) ENGINE = MergeTree ORDER BY (n, intDiv(1, n))", row{1}, row{0}, "Division by zero"},
 		"index throws":          {"(s String, INDEX `i TYPE` toInt8(s) TYPE minmax)" + withWindow, row{"1"}, row{""}, "Int8"},

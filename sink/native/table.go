@@ -141,7 +141,7 @@ func (t *Table) addColumn(c column) {
 }
 
 func (h *host) describe(ctx context.Context, name tableName) ([]column, error) {
-	rows, err := h.query(ctx, "DESCRIBE TABLE "+name.sql(), nil)
+	rows, err := h.query(ctx, "DESCRIBE TABLE "+name.sql())
 	columns := make([]column, len(rows))
 	for i, row := range rows {
 		columns[i] = column{wire.Heading{Name: row[0], Type: row[1]}, row[2], row[3]}
@@ -151,12 +151,6 @@ func (h *host) describe(ctx context.Context, name tableName) ([]column, error) {
 
 // Name returns the qualified name.
 func (t *Table) Name() string { return t.name.String() }
-
-// Database returns the name of the table's database, unquoted.
-func (t *Table) Database() string { return t.name.database }
-
-// Base returns the table's name within its database, unquoted.
-func (t *Table) Base() string { return t.name.table }
 
 // Schema lists the columns that an insert can fill.
 func (t *Table) Schema() *batch.Schema { return t.schema }

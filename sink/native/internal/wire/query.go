@@ -4,18 +4,13 @@ import (
 	"context"
 	"encoding/binary"
 	"strconv"
-	"strings"
 	"time"
-
-	"millrace/sink/native/internal/chtype"
 )
 
 // A Query is one statement and what goes with it.
 type Query struct {
 	SQL      string
 	Settings []Setting
-	// Params has the values of placeholders such as {name:String}.
-	Params map[string]string
 	// Trace, if set, makes the server's spans part of the caller's trace.
 	Trace *Trace
 	// Observer, if set, is told what the server says while it works.
@@ -63,9 +58,6 @@ func (c *Conn) Select(ctx context.Context, q Query, external *Data) (rows [][]st
 }
 
 func (c *Conn) sendQuery(q Query, external *Data) error {
-	if len(q.Params) > 0 && c.Revision < revisionParameters {
-		return ProtocolError("the server is too old for query parameters")
-	}
 	return c.send(func() {
 		c.writeQuery(q)
 		if external != nil {
@@ -76,11 +68,8 @@ func (c *Conn) sendQuery(q Query, external *Data) error {
 	})
 }
 
-// The server reads a parameter as an SQL string, and then that as a TSV field.
-var parameterEscaper = strings.NewReplacer(`\`, `\\`, "\t", `\t`, "\n", `\n`)
-
 func (c *Conn) writeQuery(q Query) {
-	const stageComplete, flagCustom = 2, 2
+	const stageComplete = 2
 	w := c.out
 	w.uvarint(clientQuery)
 	w.string("") // the server picks the query's id
@@ -96,12 +85,7 @@ func (c *Conn) writeQuery(q Query) {
 	w.byte(flag(c.options.Compression != None))
 	w.string(q.SQL)
 	if c.Revision >= revisionParameters {
-		for name, value := range q.Params {
-			w.string(name)
-			w.uvarint(flagCustom)
-			w.string(chtype.Quote(parameterEscaper.Replace(value)))
-		}
-		w.string("")
+		w.string("") // no parameters
 	}
 	c.endPacket()
 }
