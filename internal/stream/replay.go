@@ -166,8 +166,9 @@ func (a *attempt) takeRowsAsStored(ctx context.Context, l *load) error {
 	if a.intent.digest == "" {
 		l.dropRejects(func(p place) bool { return !a.intent.lists(p) })
 	}
-	if a.intent.checks == "" {
-		return nil
+	// A constraint that is new would refuse rows that are stored.
+	if now, err := a.deduplication(ctx, 0); err != nil || a.intent.checks == "" && now.Checks != "" {
+		return err
 	}
 	verdicts, err := a.refusals(ctx, l)
 	if err != nil {

@@ -5,10 +5,13 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"millrace/internal/testserver"
 	"millrace/internal/testserver/chtest"
@@ -129,4 +132,17 @@ func TestIngestdStopsAtFailingViewAndGoesOn(t *testing.T) {
 		expect(t, server, "SELECT count(), uniqExact(n) FROM "+name, "494\t494")
 	}
 	expect(t, server, "SELECT count(), countIf(error_message LIKE 'Division by zero%') FROM t_rejects", "6\t1")
+}
+
+// The rows that the server refused are in no intent, so settling must find them again.
+func TestSettlingKeepsRefusedRows(t *testing.T) {
+	server, _ := newTable(t, "(n UInt32, s String, d Int8 DEFAULT intDiv(1, n - 7))"+withWindow)
+	server.Query(t, "CREATE MATERIALIZED VIEW v"+withWindow+" AS SELECT intDiv(1, n - 8) FROM t")
+	s := newStream(t, server.URL, "t")
+	s.ProduceRecords(t, []*kgo.Record{{Value: []byte(`{"n":7}`)}, {Value: []byte(`{"n":8}`)}}) // to one partition
+	for range 2 {
+		s.exits(s.start("run", "--drain"), 1)
+	}
+	s.exits(s.start("settle", "--pipeline=p", "--stored", "--intent", regexp.MustCompile(`\w+@\w+`).FindString(s.output())), 0)
+	expect(t, server, "SELECT (SELECT groupArray(n) FROM t), (SELECT groupArray(kafka_value) FROM t_rejects)", "[8]\t"+`['{"n":7}']`)
 }
