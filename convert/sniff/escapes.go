@@ -126,7 +126,8 @@ func (e *escapeEvidence) addBackslashes(s stretch) {
 			kind = &e.stray
 		case kernel.HasDrivePath(field):
 			kind = &e.drive
-		case bytes.Contains(field[1:], []byte(`\\`)) || bytes.Contains(field, []byte(`\'`)) || string(field) == `\\` || bytes.HasPrefix(field, []byte(`\\x`)):
+		case bytes.Contains(field[1:], []byte(`\\`)) || bytes.Contains(field, []byte(`\'`)),
+			string(field) == `\\` || bytes.HasPrefix(field, []byte(`\\x`)):
 			kind = &e.doubled
 		case rareEscape.Match(field):
 			kind = &e.rare
@@ -137,9 +138,11 @@ func (e *escapeEvidence) addBackslashes(s stretch) {
 
 // fieldAround returns the bounds of the field that holds a place, if nothing is escaped.
 func (e *escapeEvidence) fieldAround(text []byte, at int) (start, end int) {
-	for start = at; start > 0 && !e.separates(text[start-1]); start-- {
+	for start = at; start > 0 && !e.separates(text[start-1]); {
+		start--
 	}
-	for end = at; end < len(text) && !e.separates(text[end]); end++ {
+	for end = at; end < len(text) && !e.separates(text[end]); {
+		end++
 	}
 	return start, end
 }

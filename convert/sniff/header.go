@@ -63,7 +63,8 @@ func (d *detector) headerRow(top shape) (int, error) {
 		if d.given.Header == HasHeader {
 			return top.header, nil
 		}
-		return 0, ask(d.sight(top.rows[0]), fmt.Sprintf("could be a record, or a title above a header on line %d", d.sight(top.rows[top.header]).line), headerFlags)
+		doubt := fmt.Sprintf("could be a record, or a title above a header on line %d", d.sight(top.rows[top.header]).line)
+		return 0, ask(d.sight(top.rows[0]), doubt, headerFlags)
 	}
 	at := top.afterTitles()
 	switch {
@@ -159,7 +160,8 @@ func (d *detector) checkFirstRow(top shape) error {
 	case typed && !misfit:
 		return nil
 	case misfit || top.hasWordOverValues(0) || d.resemblesName(first.fields):
-		return fmt.Errorf("%s looks like a header, but has none of the table's names (%.200s); match them up with --rename, or with --fields and --header yes; or say --header no if it is a record, or --skip-lines if it is a title",
+		return fmt.Errorf("%s looks like a header, but has none of the table's names (%.200s); "+
+			"match them up with --rename, or with --fields and --header yes; or say --header no if it is a record, or --skip-lines if it is a title",
 			d.sight(first), strings.Join(d.names, ", "))
 	case top.recursBelow() || bytes.Contains(d.rest()[first.start:first.end], []byte(`\N`)) || filled(first.fields) < len(first.fields)-1:
 		return nil

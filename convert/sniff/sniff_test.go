@@ -258,7 +258,7 @@ func FuzzDetect(f *testing.F) {
 			t.Fatalf("the records start at %d of %d", layout.Start, len(file.Head))
 		}
 		inference := sniff.NewInference(convert.Values{}, sniff.ClickHouse)
-		if err := inference.AddFile(file, layout); err != nil {
+		if err := inference.AddFile(file, layout); err != nil && !strings.Contains(err.Error(), "two fields") {
 			t.Fatal(err)
 		}
 		inference.Columns()

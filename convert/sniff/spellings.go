@@ -288,7 +288,8 @@ func (v *survey) settleMark(marks vote) error {
 			return ask(pointed, fmt.Sprintf("could have a decimal point or, as the file also has %.32q, grouped digits", marks.only[1].value), markFlags)
 		}
 		if !values.Grouped && marks.either.seen() {
-			return ask(marks.either, fmt.Sprintf("can be read two ways, as the file has both %.32q and %.32q", marks.only[0].value, marks.only[1].value), markFlags)
+			doubt := fmt.Sprintf("can be read two ways, as the file has both %.32q and %.32q", marks.only[0].value, marks.only[1].value)
+			return ask(marks.either, doubt, markFlags)
 		}
 	case marks.either.seen():
 		return ask(marks.either, "could have a decimal mark or grouped digits", markFlags)

@@ -50,10 +50,11 @@ func (t table) inOrder() []string {
 		return t.options.Header
 	}
 	var names []string
+	listed := map[string]bool{}
 	for i := range t.schema.Fields {
 		column := &t.schema.Fields[i]
-		if name := t.fieldOf(column); name != "" && !column.ByNameOnly && !slices.Contains(names, name) {
-			names = append(names, name)
+		if name := t.fieldOf(column); name != "" && !column.ByNameOnly && !listed[name] {
+			names, listed[name] = append(names, name), true
 		}
 	}
 	return names

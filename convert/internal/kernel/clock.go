@@ -122,7 +122,10 @@ func cutIf(finer bool, note Note) Note {
 }
 
 // FirstEpoch and EndEpoch bound the times from which an epoch number's unit is told: 1980 to 2200.
-const FirstEpoch, EndEpoch = 315532800, 7289654400
+const (
+	FirstEpoch = 315532800
+	EndEpoch   = 7289654400
+)
 
 func (k *Clock) putEpoch(dst []byte, n number) Note {
 	unit := k.spellings.EpochUnit

@@ -49,7 +49,8 @@ func (r *numberReader) read(text []byte, dialect Dialect) (n number, ok bool) {
 	n.negative, text = cutSign(text)
 	point := r.mark(dialect)
 	at := scan.SkipDigits(text, 0)
-	digits := append(r.scratch[:0], text[:at]...)
+	r.scratch = append(r.scratch[:0], text[:at]...)
+	digits := r.scratch
 	if at >= 1 && at <= 3 && text[0] != '0' {
 		if r.spellings.UnsureMark && dialect < JSON && len(text) == at+4 && text[at] == '.' && scan.SkipDigits(text, at+1) == len(text) {
 			return n, false
