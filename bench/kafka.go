@@ -1,12 +1,12 @@
 package main
 
 import (
-	"bufio"
 	"crypto/rand"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -17,21 +17,6 @@ import (
 )
 
 const topic = "events"
-
-// messages is a workload in one message format, and how each consumer is told to read it.
-type messages struct {
-	path     string
-	split    bufio.SplitFunc
-	pipeline string // keys of ingestd's [[pipeline]]
-	engine   string // settings of the Kafka table engine
-	// unbatched has each message produced in a batch of its own.
-	unbatched bool
-}
-
-func jsonMessages(t *trial) (messages, error) {
-	path, err := t.workload.File(t.data, "jsonl")
-	return messages{path: path, split: bufio.ScanLines, pipeline: `format = "json"`, engine: "kafka_format = 'JSONEachRow'"}, err
-}
 
 // startKafka starts a broker whose topic holds the whole workload.
 func startKafka(t *trial, encode func(*trial) (messages, error)) (*kafkatest.Server, messages, error) {
@@ -103,8 +88,12 @@ func kafkaToClickHouse(encode func(*trial) (messages, error)) func(*trial) error
 // runKafkaEngine times ClickHouse's Kafka table engine from the first message it reads to the last.
 // That spares it joining the group, and the flush interval that it waits out before its last insert.
 func (c *clickHouse) runKafkaEngine(broker string, m messages, rows int) (cost, error) {
+	structure := c.structure()
+	if m.textIP {
+		structure = strings.Replace(structure, "IPv4", "String", 1)
+	}
 	queue := fmt.Sprintf(`CREATE TABLE queue (%s) ENGINE = Kafka SETTINGS kafka_broker_list = '%s', kafka_topic_list = '%s',
-		kafka_group_name = '%s', kafka_num_consumers = 2, kafka_thread_per_consumer = 1, %s`, c.structure(), broker, topic, newGroup(), m.engine)
+		kafka_group_name = '%s', kafka_num_consumers = 2, kafka_thread_per_consumer = 1, %s`, structure, broker, topic, newGroup(), m.engine)
 	if err := doAll(c.Do, queue, "CREATE MATERIALIZED VIEW pump TO "+c.table+" AS SELECT * FROM queue"); err != nil {
 		return cost{}, err
 	}
@@ -120,13 +109,18 @@ func (c *clickHouse) runKafkaEngine(broker string, m messages, rows int) (cost, 
 	return spent, c.await("SELECT count() FROM "+c.table, rows)
 }
 
-// await polls until a query's number reaches a goal.
+// await polls until a query's number reaches a goal, or the engine reports a failure.
 func (c *clickHouse) await(query string, goal int) error {
+	poll := fmt.Sprintf("SELECT (%s) >= %d, arrayStringConcat(groupArrayArray(exceptions.text)) FROM system.kafka_consumers", query, goal)
 	for deadline := time.Now().Add(testserver.Patience); time.Now().Before(deadline); time.Sleep(100 * time.Millisecond) {
-		if reached, err := c.Do(fmt.Sprintf("SELECT (%s) >= %d", query, goal)); err != nil || reached == "1" {
+		reply, err := c.Do(poll)
+		reached, failures, _ := strings.Cut(reply, "\t")
+		if failures != "" {
+			return fmt.Errorf("%.500s", failures)
+		}
+		if err != nil || reached == "1" {
 			return err
 		}
 	}
-	exceptions, _ := c.Do("SELECT exceptions.text FROM system.kafka_consumers")
-	return fmt.Errorf("%s never reached %d: %.1000s", query, goal, exceptions)
+	return fmt.Errorf("%s never reached %d", query, goal)
 }

@@ -45,6 +45,8 @@ var cases = append([]benchCase{
 	{"clickhouse/lineitem.parquet", workload.Lineitem, fileToClickHouse("parquet")},
 	{"clickhouse/trips.avro", workload.Trips, fileToClickHouse("avro")},
 	{"clickhouse/kafka-json", workload.Events, kafkaToClickHouse(jsonMessages)},
+	{"clickhouse/kafka-avro", workload.Events, kafkaToClickHouse(avroMessages)},
+	{"clickhouse/kafka-protobuf", workload.Events, kafkaToClickHouse(protobufMessages)},
 	{"postgres/trips.csv", workload.Trips, fileToPostgres("csv")},
 	{"postgres/lineitem.csv", workload.Lineitem, fileToPostgres("csv")},
 	{"postgres/events.jsonl", workload.Events, fileToPostgres("jsonl")},
