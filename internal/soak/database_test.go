@@ -14,6 +14,9 @@ import (
 // A database has the table events, which does not store offsets: nothing but
 // the protocol keeps its rows single.
 type database struct {
+	// oneRowEach says that the format cannot put two rows in a message.
+	oneRowEach bool
+
 	url     string // through the proxy
 	proxy   *testserver.Proxy
 	do      func(sql string) (string, error)
@@ -75,11 +78,15 @@ func (db *database) verify(t testing.TB, count int) (faults []string) {
 		SELECT id, 1 AS r, line AS l, 0 AS j FROM events UNION ALL SELECT ` + db.rejectID + `, 0, 0, 1 FROM events_rejects
 		) AS both_tables GROUP BY id) AS fates`
 	const rejected, single = "nrows = 0 AND nrejects = 1", "nrows = 1 AND nrejects = 0"
+	double := twoRows
+	if db.oneRowEach {
+		double = -1
+	}
 	right := fmt.Sprintf(`CASE WHEN id %% %[1]d = %d OR id %% %[1]d = %[3]d THEN %[4]s
 		WHEN id %% %[1]d = %[5]d THEN (%[4]s) OR (%[6]s)
 		WHEN id %% %[1]d = %[7]d THEN false
 		WHEN id %% %[1]d = %[8]d THEN nrows = 2 AND nlines = 1 AND nrejects = 0
-		ELSE %[6]s END`, cycle, malformed, refused, rejected, tooLarge, single, tombstone, twoRows)
+		ELSE %[6]s END`, cycle, malformed, refused, rejected, tooLarge, single, tombstone, double)
 
 	var seen, wrong int
 	_, err := fmt.Sscan(query("SELECT count(*), coalesce(sum(CASE WHEN "+right+" THEN 0 ELSE 1 END), 0) FROM "+fates), &seen, &wrong)

@@ -29,10 +29,15 @@ type trial struct {
 }
 
 func newTrial(t *testing.T, b *broker, db *database, partitions, perSecond int) *trial {
+	return newTrialOf(t, b, db, partitions, perSecond, `format = "json"`, message)
+}
+
+// newTrialOf takes the lines of config for a format, and the messages in it.
+func newTrialOf(t *testing.T, b *broker, db *database, partitions, perSecond int, format string, message func(id int) []byte) *trial {
 	topic := b.NewTopic(t, partitions)
 	binary := testserver.Binary(t, "ingestd", "faults")
 	return &trial{
-		fleet:  newFleet(t, binary, b.proxy.Addr, topic.Name, db.url, `flush_interval = "200ms"`),
+		fleet:  newFleet(t, binary, b.proxy.Addr, topic.Name, db.url, "flush_interval = '200ms'\n"+format),
 		broker: b, db: db, producer: startProducer(t, topic, perSecond, message), random: rand.New(rand.NewPCG(*seed, 0)),
 	}
 }

@@ -37,7 +37,7 @@ func measured(b *testing.B, columns string) (*fleet, *kafkatest.Topic, *chtest.D
 	topic := kafkatest.New(b, kafkatest.Options{FullSpeed: true}).NewTopic(b, 8)
 	db := chtest.New(b, chtest.Options{}).NewDatabase(b)
 	db.Query(b, "CREATE TABLE events ("+columns+") ENGINE = MergeTree ORDER BY id SETTINGS non_replicated_deduplication_window = 10000")
-	return newFleet(b, testserver.Binary(b, "ingestd"), topic.Broker.Addr, topic.Name, db.URL, ""), topic, db
+	return newFleet(b, testserver.Binary(b, "ingestd"), topic.Broker.Addr, topic.Name, db.URL, `format = "json"`), topic, db
 }
 
 func count(b *testing.B, db *chtest.Database) int {

@@ -55,7 +55,6 @@ func newFleet(t testing.TB, binary, brokerAddr, topic, url, settings string) *fl
 		[[pipeline]]
 		name = %[3]q
 		topics = [%[3]q]
-		format = "json"
 		to = %q
 		table = "events"
 		%s`, brokerAddr, sessionTimeout, topic, url, settings)
