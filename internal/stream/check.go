@@ -2,7 +2,6 @@ package stream
 
 import (
 	"context"
-	"maps"
 	"slices"
 
 	"millrace/sink"
@@ -21,22 +20,15 @@ const (
 func Check(ctx context.Context, o Options) ([]TableCheck, error) {
 	s := newStream(o)
 	defer s.close()
-	tables, err := s.subscribedTables(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if err := s.connect(ctx); err != nil {
-		return nil, err
-	}
 	var checks []TableCheck
-	for _, name := range slices.Sorted(maps.Keys(tables)) {
-		check, err := s.checkTable(ctx, name, tables[name])
-		if err != nil {
-			return checks, err
+	err := s.eachTable(ctx, func(name string, partitions []kafka.TopicPartition) error {
+		check, err := s.checkTable(ctx, name, partitions)
+		if err == nil {
+			checks = append(checks, check)
 		}
-		checks = append(checks, check)
-	}
-	return checks, nil
+		return err
+	})
+	return checks, err
 }
 
 func (s *stream) checkTable(ctx context.Context, name string, partitions []kafka.TopicPartition) (TableCheck, error) {

@@ -26,8 +26,8 @@ type intent struct {
 	// fingerprint of its constraints.
 	parts  int64
 	checks string
-	// rejected has the messages that did not convert. If they are too many to list,
-	// digest is a fingerprint of the list.
+	// rejected has the messages that are kept out of the table. If they are too
+	// many to list, digest is a fingerprint of the list.
 	rejected []run
 	digest   string
 }
@@ -65,11 +65,15 @@ func newIntent(l *load, d sink.Deduplication) *intent {
 		Intent: Intent{ID: l.id, Written: time.Now(), Ranges: l.ranges},
 		parts:  d.Parts, checks: fingerprint([]byte(d.Checks)),
 	}
-	in.rejected = in.runsOf(l.rejected())
-	if len(in.encode()) > maxIntentBytes {
-		in.rejected, in.digest = nil, in.digestOf(l.rejected())
-	}
+	in.setRejected(l.rejected())
 	return in
+}
+
+func (in *intent) setRejected(places []place) {
+	in.rejected, in.digest = in.runsOf(places), ""
+	if len(in.encode()) > maxIntentBytes {
+		in.rejected, in.digest = nil, in.digestOf(places)
+	}
 }
 
 // fingerprint is empty only for no data.

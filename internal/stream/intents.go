@@ -113,10 +113,15 @@ func (a *attempt) confirm(ctx context.Context) error {
 // when the intent was written.
 var errChecksChanged = fmt.Errorf("%w: its constraints are not the same", errTableChanged)
 
-// insertRows stores the rows that the server accepts. Under the same constraints
-// every attempt finds the same ones, so all send the same block.
+// insertRows stores the rows that the server accepts. Those that it refuses are
+// added to the intent before the rest is sent, so every attempt sends the same block.
 func (a *attempt) insertRows(ctx context.Context, l *load) error {
+	listed := len(l.rejects)
 	return a.sifting(ctx, l, func() error {
+		if len(l.rejects) > listed {
+			a.intent.setRejected(l.rejected())
+			listed, a.confirmed = len(l.rejects), time.Time{}
+		}
 		err := a.target.insertRows(ctx, a.insert, l, a.token)
 		if sink.CauseOf(err) != sink.Refused {
 			return err

@@ -6,8 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 
 	"millrace/sink"
 	"millrace/sources"
@@ -34,18 +32,11 @@ func Reload(ctx context.Context, o Options) ([]Reloaded, error) {
 	}
 	s := newStream(o)
 	defer s.close()
-	tables, err := s.subscribedTables(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if err := s.connect(ctx); err != nil {
-		return nil, err
-	}
 	var reports []Reloaded
-	for _, name := range slices.Sorted(maps.Keys(tables)) {
+	err := s.eachTable(ctx, func(name string, _ []kafka.TopicPartition) error {
 		t, err := s.inspectTarget(ctx, name)
 		if err != nil {
-			return reports, err
+			return err
 		}
 		r := reloader{target: t, Reloaded: Reloaded{Table: t.table.Name()}}
 		if err = t.openRejects(ctx); err == nil {
@@ -53,11 +44,10 @@ func Reload(ctx context.Context, o Options) ([]Reloaded, error) {
 		} else if sink.CauseOf(err) == sink.Missing {
 			err = nil
 		}
-		if reports = append(reports, r.Reloaded); err != nil {
-			return reports, err
-		}
-	}
-	return reports, nil
+		reports = append(reports, r.Reloaded)
+		return err
+	})
+	return reports, err
 }
 
 // A reloader moves one table's rejects.

@@ -55,7 +55,8 @@ func (a *attempt) storeAgain(ctx context.Context, word settlement) error {
 	defer l.release()
 	switch {
 	case word == rowsStored || len(sent) > 0:
-		err = a.takeRowsAsStored(ctx, l)
+		// A message that only now fails to convert is among the rows.
+		l.dropRejects(func(p place) bool { return a.intent.digest == "" && !a.intent.lists(p) })
 	case word == rowsNotStored:
 		err = a.insertUnderPresentChecks(ctx, l)
 	default:
@@ -73,8 +74,7 @@ func (a *attempt) storeAgain(ctx context.Context, word settlement) error {
 	return nil
 }
 
-// reread makes the intent's load again. A message that the intent lists as
-// rejected stays so even if it converts now, because it may have been stored so.
+// reread makes the intent's load again.
 func (a *attempt) reread(ctx context.Context) (*load, error) {
 	ranges := slices.Clone(a.intent.Ranges)
 	marks, err := a.client.Watermarks(ctx, partitionsOf(ranges))
@@ -90,15 +90,34 @@ func (a *attempt) reread(ctx context.Context) (*load, error) {
 	}
 	l.id, l.counts.Replayed = a.intent.ID, true
 
+	return l, a.rejectAsBefore(ctx, l)
+}
+
+// rejectAsBefore rejects the messages that convert but were kept out of the
+// table. They stay out even if it would take them now: the rows may be stored.
+func (a *attempt) rejectAsBefore(ctx context.Context, l *load) error {
 	verdicts := map[place]verdict{}
 	for _, p := range l.pieces() {
 		for row := range p.block.Rows() {
 			if at := p.placeOf(row); a.intent.lists(at) {
-				verdicts[at] = verdict{reason: reasonEarlier, message: "did not convert before the table or the config changed; reload it"}
+				verdicts[at] = verdict{reason: reasonEarlier, message: "was rejected before the table or the config changed; reload it"}
 			}
 		}
 	}
-	return l, a.reject(ctx, l, verdicts)
+	unlisted := a.intent.digest != "" && a.intent.digest != a.intent.digestOf(l.rejected())
+	if len(verdicts) == 0 && !unlisted {
+		return nil
+	}
+	refused, err := a.refusals(ctx, l)
+	if err != nil {
+		return err
+	}
+	for at, why := range refused {
+		if unlisted || a.intent.lists(at) {
+			verdicts[at] = why
+		}
+	}
+	return a.reject(ctx, l, verdicts)
 }
 
 // replayRows sends the rows again if the token is sure to drop a repeat of
@@ -147,8 +166,6 @@ func (in *intent) doubt(l *load, now sink.Deduplication) string {
 		return fmt.Sprintf("up to %d parts were written since, and the table remembers the tokens of %d", since, now.Window)
 	case now.MaxAge > 0 && time.Since(in.Written) > now.MaxAge*3/4:
 		return fmt.Sprintf("it was begun %s ago, and the table remembers tokens for %s", time.Since(in.Written).Round(time.Second), now.MaxAge)
-	case in.checks != "" && in.checks != fingerprint([]byte(now.Checks)):
-		return "the table's constraints have changed since"
 	case in.digest != "" && in.digest != in.digestOf(l.rejected()),
 		in.digest == "" && slices.ContainsFunc(l.rejected(), func(p place) bool { return !in.lists(p) }):
 		return "the table or the config has changed since, and other messages are rejected now"
@@ -159,22 +176,6 @@ func (in *intent) doubt(l *load, now sink.Deduplication) string {
 // insertUnderPresentChecks stores rows that are known not to be in the table.
 func (a *attempt) insertUnderPresentChecks(ctx context.Context, l *load) error {
 	return a.sifting(ctx, l, func() error { return a.target.insertRows(ctx, a.insert, l, a.token) })
-}
-
-// takeRowsAsStored leaves in the load only the rejects of the attempt that stored the rows.
-func (a *attempt) takeRowsAsStored(ctx context.Context, l *load) error {
-	if a.intent.digest == "" {
-		l.dropRejects(func(p place) bool { return !a.intent.lists(p) })
-	}
-	// A constraint that is new would refuse rows that are stored.
-	if now, err := a.deduplication(ctx, 0); err != nil || a.intent.checks == "" && now.Checks != "" {
-		return err
-	}
-	verdicts, err := a.refusals(ctx, l)
-	if err != nil {
-		return err
-	}
-	return a.reject(ctx, l, verdicts)
 }
 
 // findRows returns the intent's messages that the table holds, if it shows that.

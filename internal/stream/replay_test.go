@@ -114,6 +114,25 @@ func TestReplayAfterTheTableIsWidened(t *testing.T) {
 	})
 }
 
+func TestReplayKeepsWhatTheServerRefused(t *testing.T) {
+	for _, tc := range []struct{ name, columns, change, reason string }{
+		{"constraint kept", "CONSTRAINT c CHECK id != 2", "ADD COLUMN more Int8", "refused"},
+		{"constraint dropped", "CONSTRAINT c CHECK id != 2", "DROP CONSTRAINT c", "earlier"},
+		{"throwing default dropped", "d Int32 DEFAULT intDiv(1, id - 2)", "DROP COLUMN d", "earlier"},
+	} {
+		t.Run(tc.name, func(t *testing.T) {
+			r := onClickHouse(t, 2, "id Int32, "+tc.columns)
+			r.ids(1, 4)
+			r.crashAt(movingSiblings+1, none) // the refusal costs one more commit
+			r.sql("TRUNCATE TABLE t_rejects")
+			r.sql("ALTER TABLE t " + tc.change)
+			r.drain()
+			r.expect("SELECT id FROM t ORDER BY id", "1,3")
+			r.expect("SELECT kafka_value, error_reason FROM t_rejects", `{"id":2} `+tc.reason)
+		})
+	}
+}
+
 func (r *rig) storeOffsets() {
 	r.sql("ALTER TABLE t ADD COLUMN p Int32 DEFAULT -1, ADD COLUMN o Int64")
 	r.Convert.Columns = map[string]convert.Source{"p": {Kind: convert.FromPartition}, "o": {Kind: convert.FromOffset}}
@@ -208,7 +227,7 @@ func TestRowsFromElsewhereAreNotTakenForTheFirstMessage(t *testing.T) {
 
 func TestReplayWithMoreRejectsThanAnIntentLists(t *testing.T) {
 	storedOrNot(t, func(t *testing.T, stored bool) {
-		r := onClickHouse(t, 2, "id Int32, n Int8")
+		r := onClickHouse(t, 2, "id Int32, n Int8, CONSTRAINT c CHECK id != 4")
 		r.storeOffsets()
 		produce := func(from int) {
 			var values []string
@@ -218,9 +237,13 @@ func TestReplayWithMoreRejectsThanAnIntentLists(t *testing.T) {
 			r.produce(values...)
 		}
 		produce(0)
-		r.crash(stored)
+		r.crashAt(map[bool]int{false: writingIntent + 1, true: movingSiblings + 1}[stored], none)
+		r.sql("TRUNCATE TABLE t_rejects")
 		r.drain()
-		r.expect("SELECT count(), uniqExact(id), (SELECT count() FROM t_rejects) FROM t", "4000 4000 4000")
+		r.expect("SELECT count(), uniqExact(id), (SELECT count() FROM t_rejects) FROM t", "3999 3999 4001")
+		if strings.Contains(r.heard.now().log, "settled") {
+			t.Error("an unchanged table should leave no doubt")
+		}
 
 		produce(8000)
 		r.crashAt(map[bool]int{false: writingIntent, true: movingSiblings}[stored], all)

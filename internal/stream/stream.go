@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -130,6 +132,23 @@ func (s *stream) subscribedTables(ctx context.Context) (map[string][]kafka.Topic
 		return nil, err
 	}
 	return s.byTable(partitions)
+}
+
+// eachTable connects, and visits the subscription's tables in the order of their names.
+func (s *stream) eachTable(ctx context.Context, visit func(name string, partitions []kafka.TopicPartition) error) error {
+	tables, err := s.subscribedTables(ctx)
+	if err != nil {
+		return err
+	}
+	if err := s.connect(ctx); err != nil {
+		return err
+	}
+	for _, name := range slices.Sorted(maps.Keys(tables)) {
+		if err := visit(name, tables[name]); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Run streams until stop is closed, and then stores what it has read, commits
