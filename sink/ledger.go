@@ -82,6 +82,9 @@ func ParseEntry(row []string) (e Entry, err error) {
 	return e, nil
 }
 
+// ClaimGrace is the seconds that a live process may take from claiming a batch to starting its insert.
+const ClaimGrace = 2
+
 // An EntryState says what became of an entry's batch. A higher state overrides a lower.
 type EntryState uint8
 

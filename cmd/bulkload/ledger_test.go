@@ -204,6 +204,23 @@ func TestSecondProcessJoinsALoadThatIsRunning(t *testing.T) {
 	})
 }
 
+func TestClaimThatLostItsPlaceIsNeverRepeated(t *testing.T) {
+	f := newClickHouse(t)
+	f.create(numbered)
+	f.write("a.csv", header+rows(1, 10))
+	f.load("a.csv")
+	// This is what a rival leaves if it is killed before it can withdraw.
+	rival := "INSERT INTO _millrace_ledger SELECT * REPLACE ('%s' AS token) FROM _millrace_ledger WHERE state = 1 LIMIT 1"
+	f.query(fmt.Sprintf(rival, "FIRST"))
+	f.load("a.csv").counts(0, 0, 10)
+
+	// With the winner in doubt too, there is no telling which of them was inserted.
+	f.query("DELETE FROM _millrace_ledger WHERE state = 3")
+	f.query(fmt.Sprintf(rival, "SECOND"))
+	f.fail("a.csv").says("batch SECOND", "another process is loading")
+	f.expectRows(10, 1)
+}
+
 func TestNewerLedgerIsRefused(t *testing.T) {
 	eachDatabase(t, func(f *fixture) {
 		f.create(numbered)

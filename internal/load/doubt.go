@@ -59,6 +59,13 @@ func (h *history) counts(entry sink.Entry) bool {
 	return entry.Generation >= h.floor && entry.Generation == h.byPath[entry.Path].first().Generation && h.sourceOf(entry) != nil
 }
 
+// lostItsPlace reports whether another batch is stored where a claim starts, which means that the claim was never inserted.
+func (h *history) lostItsPlace(claim sink.Entry) bool {
+	return claim.Start < claim.End && slices.ContainsFunc(h.byPath[claim.Path].entries, func(e sink.Entry) bool {
+		return e.State == sink.Stored && e.Generation == claim.Generation && e.Start == claim.Start && e.Start < e.End
+	})
+}
+
 func (h *history) sourceOf(entry sink.Entry) *file.Source {
 	return cmp.Or(h.listed[entry.Path], h.named[entry.Name])
 }
@@ -73,9 +80,9 @@ func (s *intentStore) decide(ctx context.Context, entries []sink.Entry) (sink.En
 		return sink.Stored, nil
 	case slices.Contains(s.AssumeMissing, first.Token):
 		return sink.Withdrawn, nil
-	case int64(len(entries)) == first.Parts && (&pastLoad{entries}).rows() == 0:
+	case slices.ContainsFunc(entries, s.history.lostItsPlace), int64(len(entries)) == first.Parts && (&pastLoad{entries}).rows() == 0:
 		return sink.Withdrawn, nil
-	case s.dedup.Window == 0 && s.dedup.Parts > 0 && s.dedup.Parts == first.Written:
+	case s.dedup.Window == 0 && s.dedup.Parts > 0 && s.dedup.Parts == first.Written && first.Age >= sink.ClaimGrace:
 		return sink.Withdrawn, nil // nothing at all has been written since
 	case strings.HasPrefix(first.Token, atomicToken):
 		why = "it was being published all at once"
@@ -83,10 +90,14 @@ func (s *intentStore) decide(ctx context.Context, entries []sink.Entry) (sink.En
 		why = "it also holds files that this command does not name"
 	case why == "":
 		err := s.repeat(ctx, entries, claim{written: first.Written, at: time.Now().Add(-age)})
-		if !errors.Is(err, errChanged) {
+		switch {
+		case errors.Is(err, errChanged):
+			why = "its files are no longer all as they were"
+		case errors.Is(err, sink.ErrContested):
+			why = "another process is loading the same lines, or was"
+		default:
 			return sink.Stored, err
 		}
-		why = "its files are no longer all as they were"
 	}
 	s.history.doubts[first.Token] = why
 	return sink.Claimed, nil
@@ -105,6 +116,13 @@ func (s *intentStore) repeat(ctx context.Context, entries []sink.Entry, c claim)
 		if err := s.decodeAgain(ctx, &w, entry, in); err != nil {
 			return err
 		}
+	}
+	// Its owner may have been about to find that another process had the place.
+	if s.history.byPath[entries[0].Path].mayBeRunning() {
+		s.history.awaitLease()
+	}
+	if err := s.retry(ctx, func() error { return s.ledger.CheckClaim(ctx, entries) }); err != nil {
+		return err
 	}
 	if err := s.insert(ctx, in, c); err != nil {
 		return err

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"millrace/batch"
@@ -17,9 +18,7 @@ import (
 const (
 	// maxFilterBytes bounds the file names in a query, whose text the server limits to 256 KiB.
 	maxFilterBytes = 64 << 10
-	// claimGrace is the seconds that a live process may take from claiming a batch to starting its insert.
-	claimGrace  = 2
-	settledPoll = 200 * time.Millisecond
+	settledPoll    = 200 * time.Millisecond
 )
 
 var (
@@ -40,6 +39,9 @@ type ledger struct {
 	rows   sink.Table
 	target string // tells the table from an earlier one of its name
 	epoch  int64
+	// withdrawn has the tokens that this process withdrew, or found so at the start. One that
+	// is withdrawn later is still a rival, as a third process may be repeating its batch.
+	withdrawn sync.Map
 }
 
 // Ledger implements sink.Bookkeeper. The result is a sink.IntentLedger.
@@ -173,7 +175,7 @@ func (l *ledger) readSettled(ctx context.Context, files []string, engine string)
 		if err != nil || !empty {
 			return entries, err
 		}
-		if slices.ContainsFunc(claims, func(e sink.Entry) bool { return e.Age < claimGrace }) {
+		if slices.ContainsFunc(claims, func(e sink.Entry) bool { return e.Age < sink.ClaimGrace }) {
 			err = pause(ctx, settledPoll)
 		} else {
 			err = l.Write(ctx, sink.InState(sink.Withdrawn, claims))
@@ -195,7 +197,7 @@ func (l *ledger) awaitInserts(ctx context.Context, claims []sink.Entry) error {
 			strings.Join(slices.Compact(tokens), ", ")+") LIMIT 1")
 
 		if sink.CauseOf(err) == sink.Denied {
-			return pause(ctx, claimGrace*time.Second)
+			return pause(ctx, sink.ClaimGrace*time.Second)
 		}
 		if err != nil || len(running) == 0 {
 			return err
@@ -244,7 +246,9 @@ func (l *ledger) entries(ctx context.Context, files []string) ([]sink.Entry, err
 		}
 		l.epoch = max(l.epoch, own[0])
 		entry.State, entry.Written, entry.Age = sink.EntryState(own[1]), own[2], own[3]
-		if own[0] == l.epoch && entry.State != sink.Withdrawn && (wanted[entry.Path] || wanted[entry.Name]) {
+		if entry.State == sink.Withdrawn {
+			l.withdrawn.Store(entry.Token, nil)
+		} else if own[0] == l.epoch && (wanted[entry.Path] || wanted[entry.Name]) {
 			entries = append(entries, entry)
 		}
 	}
@@ -258,17 +262,11 @@ func (l *ledger) CheckClaim(ctx context.Context, entries []sink.Entry) error {
 		lowest, highest = min(lowest, entry.Path), max(highest, entry.Path)
 	}
 	// Grouping on the server would cost several times as much as this plain read.
-	rows, err := l.home.Query(ctx, fmt.Sprintf("SELECT path, generation, range_start, token, state FROM %s WHERE target = %s "+
+	rows, err := l.home.Query(ctx, fmt.Sprintf("SELECT path, generation, range_start, token FROM %s WHERE target = %s "+
 		"AND path BETWEEN %s AND %s AND epoch = %d AND range_start < range_end", l.name.sql(), Quote(l.target), Quote(lowest), Quote(highest), l.epoch))
 
-	rivals := map[string]string{} // the highest state, by token
 	for _, row := range rows {
-		if token := row[3]; token != entries[0].Token && own[[3]string(row)] {
-			rivals[token] = max(rivals[token], row[4])
-		}
-	}
-	for _, state := range rivals {
-		if state != strconv.Itoa(int(sink.Withdrawn)) {
+		if _, gone := l.withdrawn.Load(row[3]); !gone && row[3] != entries[0].Token && own[[3]string(row)] {
 			return sink.ErrContested
 		}
 	}
@@ -279,6 +277,9 @@ func (l *ledger) Write(ctx context.Context, entries []sink.Entry) error {
 	block := l.rows.Schema().NewBlock()
 	defer block.Release()
 	for row, entry := range entries {
+		if entry.State == sink.Withdrawn {
+			l.withdrawn.Store(entry.Token, nil)
+		}
 		texts, numbers := entry.Values()
 		texts, numbers = append([]string{l.target}, texts...), append(numbers, l.epoch, int64(entry.State), entry.Written)
 		for i := range block.Columns {
