@@ -64,7 +64,7 @@ func parse(t testing.TB, dt arrow.DataType, values string) arrow.Array {
 	return a
 }
 
-func stream(t testing.TB, r arrow.RecordBatch, options ...ipc.Option) []byte {
+func streamOf(t testing.TB, r arrow.RecordBatch, options ...ipc.Option) []byte {
 	var data bytes.Buffer
 	w := ipc.NewWriter(&data, append(options, ipc.WithSchema(r.Schema()))...)
 	testserver.Check(t, errors.Join(w.Write(r), w.Close()))
@@ -185,7 +185,7 @@ func TestColumnsAreTheMappedFile(t *testing.T) {
 	testserver.Check(t, err)
 	t.Cleanup(mapping.Close)
 
-	for _, data := range [][]byte{mapping.Data, stream(t, r)} {
+	for _, data := range [][]byte{mapping.Data, streamOf(t, r)} {
 		f, err := OpenBytes(data)
 		bound(t, f, err)(schema).Lend = true
 		run, err := f.Next(3, false)
@@ -218,7 +218,7 @@ func TestHugeCompressedBatchStaysOffTheHeap(t *testing.T) {
 	values := make([]int64, rows)
 	values[rows-1] = 7
 	column := array.NewInt64Data(array.NewData(int64s, rows, []*memory.Buffer{nil, memory.NewBufferBytes(arrow.Int64Traits.CastToBytes(values))}, nil, 0, 0))
-	f, err := OpenStream(bytes.NewReader(stream(t, records(column), ipc.WithLZ4())))
+	f, err := OpenStream(bytes.NewReader(streamOf(t, records(column), ipc.WithLZ4())))
 	bound(t, f, err)(table(of(batch.Nullable, integer)))
 	for left := rows; left > 0; {
 		run, err := f.Next(math.MaxInt32, false)
@@ -251,14 +251,14 @@ func decodeMessages(t testing.TB, schema *batch.Schema, values ...[]byte) conver
 }
 
 func TestMessages(t *testing.T) {
-	one := stream(t, records(parse(t, int64s, "[1, 2]")))
+	one := streamOf(t, records(parse(t, int64s, "[1, 2]")))
 	result := decodeMessages(t, table(integer, of(batch.Nullable, text)),
 		one,
-		stream(t, records(parse(t, texts, `["3"]`), parse(t, texts, `["x"]`), parse(t, texts, `["extra"]`)), ipc.WithZstd()),
-		stream(t, records(parse(t, int64s, "[4, null]"))), // one bad row rejects its message
+		streamOf(t, records(parse(t, texts, `["3"]`), parse(t, texts, `["x"]`), parse(t, texts, `["extra"]`)), ipc.WithZstd()),
+		streamOf(t, records(parse(t, int64s, "[4, null]"))), // one bad row rejects its message
 		nil,
 		slices.Concat(one, one[:len(one)-12]), // and so does damage after good rows
-		stream(t, records(parse(t, arrow.ListOf(int64s), "[[1]]"))),
+		streamOf(t, records(parse(t, arrow.ListOf(int64s), "[[1]]"))),
 		[]byte("{}"),
 		slices.Concat(one, one),
 	)
@@ -274,8 +274,16 @@ func TestMessages(t *testing.T) {
 
 func FuzzMessage(f *testing.F) {
 	for _, c := range layouts(f) {
-		f.Add(stream(f, records(c.array)))
+		f.Add(streamOf(f, records(c.array)))
 	}
+	var file, deltas bytes.Buffer
+	dictionary := &arrow.DictionaryType{IndexType: int64s, ValueType: texts}
+	first, grown := records(parse(f, dictionary, `["a"]`)), records(parse(f, dictionary, `["a", "b"]`))
+	w, err := ipc.NewFileWriter(&file, ipc.WithSchema(first.Schema()), ipc.WithLZ4())
+	growing := ipc.NewWriter(&deltas, ipc.WithSchema(first.Schema()), ipc.WithDictionaryDeltas(true))
+	testserver.Check(f, errors.Join(err, w.Write(grown), w.Close(), growing.Write(first), growing.Write(grown), growing.Close()))
+	f.Add(file.Bytes())
+	f.Add(deltas.Bytes())
 	schema := table(of(batch.Nullable, text))
 	f.Fuzz(func(t *testing.T, value []byte) {
 		block := decodeMessages(t, schema, value).Block

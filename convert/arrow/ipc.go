@@ -6,17 +6,20 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
+	"math"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
+	"millrace/convert/internal/arrowvec"
 	"millrace/convert/internal/cast"
 )
 
 const (
 	fileMark     = "ARROW1"
 	continuation = "\xff\xff\xff\xff"
+	maxMetadata  = 64 << 20
 )
 
 // IsFile reports whether data that starts with head is in the IPC file format, also called Feather.
@@ -41,30 +44,24 @@ type batches struct {
 	close func()
 }
 
-// must passes on the library's errors as the panics that many of them began as.
-func must[T any](value T, err error) T {
-	if errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF) {
-		cutShort()
-	}
-	if failure, ok := errors.AsType[readError](err); ok {
-		cast.Refuse("%s", failure.Error()) // not wrapped, lest an EOF inside it pass for the end
-	}
-	return cast.Must(value, err)
-}
-
 func cutShort() { cast.Refuse("the Arrow data is cut short; fetch or write it again") }
 
-// A readError is a failure to read, which says nothing of the data.
-type readError struct{ error }
-
-type markedReader struct{ io.Reader }
-
-func (r markedReader) Read(p []byte) (int, error) {
-	n, err := r.Reader.Read(p)
-	if err != nil && err != io.EOF { //nolint:errorlint // Only a bare EOF is a clean end.
-		err = readError{err}
+// readFull keeps a failure to read apart from damage, and from the end of the data.
+func readFull(r io.Reader, dst []byte) []byte {
+	_, err := io.ReadFull(r, dst)
+	if errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF) {
+		cutShort()
+	} else if err != nil {
+		cast.Refuse("%w", err)
 	}
-	return n, err
+	return dst
+}
+
+func metadataSize(size int64) int {
+	if size > maxMetadata {
+		panic("the metadata is too large")
+	}
+	return int(size)
 }
 
 func optionsFor(allocator memory.Allocator, swap bool) []ipc.Option {
@@ -74,14 +71,11 @@ func optionsFor(allocator memory.Allocator, swap bool) []ipc.Option {
 // openBytes reads a file or a stream where it lies. Only data of the other byte
 // order is copied, because the library turns that around in place.
 func openBytes(data []byte, allocator memory.Allocator) batches {
-	options := optionsFor(allocator, false)
 	var b batches
-	if IsFile(data) {
-		checkEnd(data[max(len(data)-len(fileMark), 0):])
-		b = fileBatches(must(ipc.NewMappedFileReader(data, options...)))
+	if options := optionsFor(allocator, false); IsFile(data) {
+		b = fileBatches(bytes.NewReader(data), int64(len(data)), func() (*ipc.FileReader, error) { return ipc.NewMappedFileReader(data, options...) })
 	} else {
-		messages := &byteMessages{data}
-		b = streamBatches(func() ipc.MessageReader { return messages }, func() bool { return len(messages.rest) > 0 }, options)
+		b = streamBatches(&byteStream{data}, options)
 	}
 	if b.schema.IsNativeEndian() {
 		return b
@@ -92,50 +86,64 @@ func openBytes(data []byte, allocator memory.Allocator) batches {
 	return openStream(bytes.NewReader(data), allocator)
 }
 
-func checkEnd(end []byte) {
-	if string(end) != fileMark {
+func openAt(at io.ReaderAt, size int64, allocator memory.Allocator) batches {
+	return fileBatches(at, size, func() (*ipc.FileReader, error) {
+		return ipc.NewFileReader(io.NewSectionReader(at, 0, size), optionsFor(allocator, true)...)
+	})
+}
+
+func openStream(r io.Reader, allocator memory.Allocator) batches {
+	return streamBatches(&readStream{bufio.NewReader(r), allocator}, optionsFor(allocator, true))
+}
+
+func fileBatches(at io.ReaderAt, size int64, open func() (*ipc.FileReader, error)) batches {
+	read := func(start, n int64) []byte {
+		if start < 0 || start > size-n {
+			cutShort()
+		}
+		return readFull(io.NewSectionReader(at, start, n), make([]byte, metadataSize(n)))
+	}
+	check := func(block arrowvec.Block) {
+		arrowvec.CheckMessage(bytes.TrimPrefix(read(block.Start, block.Size), []byte(continuation))[4:])
+	}
+	const endSize = 4 + int64(len(fileMark))
+	end := read(size-endSize, endSize)
+	if string(end[4:]) != fileMark {
 		cutShort()
 	}
-}
-
-func openAt(at io.ReaderAt, size int64, allocator memory.Allocator) batches {
-	end := make([]byte, len(fileMark))
-	must(io.ReadFull(markedReader{io.NewSectionReader(at, max(size-int64(len(end)), 0), size)}, end))
-	checkEnd(end)
-	return fileBatches(must(ipc.NewFileReader(io.NewSectionReader(at, 0, size), optionsFor(allocator, true)...)))
-}
-
-func fileBatches(r *ipc.FileReader) batches {
-	read := 0
+	footerSize := int64(binary.LittleEndian.Uint32(end))
+	dictionaries, blocks := arrowvec.CheckFooter(read(size-endSize-footerSize, footerSize))
+	for _, block := range dictionaries {
+		check(block)
+	}
+	r, done := cast.Must(open()), 0
 	next := func() arrow.RecordBatch {
-		if read == r.NumRecords() {
+		if done == len(blocks) {
 			return nil
 		}
-		read++
-		return must(r.RecordBatchAt(read - 1))
+		check(blocks[done])
+		done++
+		return cast.Must(r.RecordBatchAt(done - 1))
 	}
 	return batches{r.Schema(), next, func() { _ = r.Close() }} // which only frees memory
 }
 
-func openStream(r io.Reader, allocator memory.Allocator) batches {
-	buffered, options := bufio.NewReader(markedReader{r}), optionsFor(allocator, true)
-	more := func() bool {
-		_, err := buffered.Peek(1)
-		return !errors.Is(err, io.EOF) && must(true, err)
-	}
-	return streamBatches(func() ipc.MessageReader { return ipc.NewMessageReader(buffered, options...) }, more, options)
-}
-
 // streamBatches reads one stream after another, as cat makes of several files.
-func streamBatches(messages func() ipc.MessageReader, more func() bool, options []ipc.Option) batches {
-	r := must(ipc.NewReaderFromMessageReader(messages(), options...))
+func streamBatches(from stream, options []ipc.Option) batches {
+	open := func() *ipc.Reader {
+		if !from.more() {
+			cutShort()
+		}
+		return cast.Must(ipc.NewReaderFromMessageReader(&messageReader{from: from}, options...))
+	}
+	r := open()
 	schema := r.Schema()
 	next := func() arrow.RecordBatch {
 		for !r.Next() {
-			if must(0, r.Err()); !more() {
+			if cast.Must(0, r.Err()); !from.more() {
 				return nil
 			}
-			following := must(ipc.NewReaderFromMessageReader(messages(), options...))
+			following := open()
 			if !following.Schema().Equal(schema) {
 				cast.Refuse("the Arrow stream is followed by one with another schema; load them one at a time")
 			}
@@ -148,33 +156,86 @@ func streamBatches(messages func() ipc.MessageReader, more func() bool, options 
 	return batches{schema, next, func() { r.Release() }}
 }
 
-// byteMessages hands out the messages of a stream without copying them.
-type byteMessages struct{ rest []byte }
-
-func (m *byteMessages) Retain()  {}
-func (m *byteMessages) Release() {}
-
-func (m *byteMessages) take(n int64) []byte {
-	if n > int64(len(m.rest)) {
-		cutShort()
-	}
-	taken := m.rest[:n:n]
-	m.rest = m.rest[n:]
-	return taken
+// A stream is the bytes of the stream format.
+type stream interface {
+	more() bool
+	// take returns the next bytes, for the caller to release.
+	take(n int) *memory.Buffer
 }
 
-func (m *byteMessages) Message() (*ipc.Message, error) {
-	if len(m.rest) == 0 {
+// A byteStream hands out memory without copying it.
+type byteStream struct{ rest []byte }
+
+func (s *byteStream) more() bool { return len(s.rest) > 0 }
+
+func (s *byteStream) take(n int) *memory.Buffer {
+	if n > len(s.rest) {
+		cutShort()
+	}
+	taken := s.rest[:n:n]
+	s.rest = s.rest[n:]
+	return memory.NewBufferBytes(taken)
+}
+
+type readStream struct {
+	*bufio.Reader
+	allocator memory.Allocator
+}
+
+func (s *readStream) more() bool {
+	_, err := s.Peek(1)
+	if err != nil && err != io.EOF { //nolint:errorlint // Only a bare EOF is a clean end.
+		cast.Refuse("%s", err.Error()) // not wrapped, lest an EOF inside it pass for the end
+	}
+	return err == nil
+}
+
+func (s *readStream) take(n int) *memory.Buffer {
+	b := memory.NewResizableBuffer(s.allocator)
+	b.Resize(n)
+	readFull(s.Reader, b.Bytes())
+	return b
+}
+
+// A messageReader gives the library the messages of one stream, once they are checked.
+type messageReader struct {
+	from stream
+	last *ipc.Message
+}
+
+func (m *messageReader) Retain() {}
+
+func (m *messageReader) Release() {
+	if m.last != nil {
+		m.last.Release()
+	}
+	m.last = nil
+}
+
+func (m *messageReader) word() uint32 {
+	b := m.from.take(4)
+	defer b.Release()
+	return binary.LittleEndian.Uint32(b.Bytes())
+}
+
+func (m *messageReader) Message() (*ipc.Message, error) {
+	if m.Release(); !m.from.more() {
 		return nil, io.EOF
 	}
-	size := m.take(4)
-	if string(size) == continuation {
-		size = m.take(4)
+	size := m.word()
+	if size == math.MaxUint32 { // the continuation mark
+		size = m.word()
 	}
-	meta := memory.NewBufferBytes(m.take(int64(binary.LittleEndian.Uint32(size))))
-	if meta.Len() == 0 {
+	if size == 0 {
 		return nil, io.EOF
 	}
-	body := m.take(ipc.NewMessage(meta, meta).BodyLen())
-	return ipc.NewMessage(meta, memory.NewBufferBytes(body)), nil
+	meta := m.from.take(metadataSize(int64(size)))
+	defer meta.Release()
+	arrowvec.CheckMessage(meta.Bytes())
+	bodiless := ipc.NewMessage(meta, meta)
+	defer bodiless.Release()
+	body := m.from.take(int(bodiless.BodyLen()))
+	defer body.Release()
+	m.last = ipc.NewMessage(meta, body)
+	return m.last, nil
 }

@@ -1,7 +1,9 @@
 package parquet
 
 import (
+	"bytes"
 	"encoding/base64"
+	"encoding/binary"
 	"strings"
 	"time"
 
@@ -95,9 +97,10 @@ func readSchema(f *footer) (root *node, leaves []leaf) {
 	root = r.group(f.schema[0], levels{})
 	// Without the writer's own schema, which only refines ours, the values are still right.
 	_ = cast.Guard(formatName, func() {
-		stream := base64.NewDecoder(base64.StdEncoding, strings.NewReader(f.arrowSchema))
-		limit := int64(len(f.arrowSchema) + 1)
-		refine(root.typ, arrowvec.TypeOf(cast.Must(ipc.NewReader(stream, ipc.WithMetadataSizeLimit(limit), ipc.WithBodySizeLimit(limit))).Schema()))
+		stream := cast.Must(base64.StdEncoding.DecodeString(f.arrowSchema))
+		message := bytes.TrimPrefix(stream, []byte("\xff\xff\xff\xff"))
+		arrowvec.CheckMessage(message[4:][:binary.LittleEndian.Uint32(message)])
+		refine(root.typ, arrowvec.TypeOf(cast.Must(ipc.NewReader(bytes.NewReader(stream), ipc.WithBodySizeLimit(1))).Schema()))
 	})
 	return root, r.leaves
 }
