@@ -81,7 +81,8 @@ type unframer struct {
 }
 
 func (u *unframer) DecodeMessages(messages *sources.Messages) (convert.Result, error) {
-	list := append(u.bare.List[:0], messages.List...)
+	list := u.bare.List[:0]
+	list = append(list, messages.List...)
 	for i := range list {
 		list[i].Value = unframed(list[i].Value, messages.Data)
 		list[i].Key = unframed(list[i].Key, messages.Data)
