@@ -20,7 +20,7 @@ import (
 // codecs has, by name, the functions that append a block's records to dst.
 // None lets dst grow far past maxBlocks.
 var codecs = map[string]func(dst, block []byte) ([]byte, error){
-	"null":      func(dst, block []byte) ([]byte, error) { return append(dst, block...), nil },
+	"null":      func(dst, block []byte) ([]byte, error) { return append(dst, block...), nil }, //nolint:unparam // The others can fail.
 	"deflate":   appendDeflate,
 	"snappy":    appendSnappy,
 	"zstandard": appendZstandard,

@@ -76,7 +76,8 @@ func (p *planner) plan(t *Type, v *cast.Vector, field *convert.Field) node {
 	case t.Kind == "array" || t.Kind == "map":
 		p.list(&n, field)
 	case t.Kind == "enum":
-		n.op, n.labels = opEnum, p.SetLabels(v, t.Names)
+		n.op, n.labels = opEnum, t.symbols.Spans
+		p.SetLabels(v, t.symbols)
 	default:
 		p.scalar(&n, plainTypes[t.Kind])
 	}

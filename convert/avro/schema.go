@@ -30,10 +30,12 @@ type Type struct {
 	Precision, Scale int
 	// Size is that of a fixed, or the number of bits in Debezium's Bits.
 	Size int
-	// Names has a record's fields or an enum's symbols.
+	// Names has a record's fields.
 	Names []string
 	// Elems has the types of the fields, branches, items or values.
 	Elems []*Type
+
+	symbols shred.Labels // of an enum
 }
 
 // Parse reads a schema, after those that it refers to.
@@ -141,7 +143,7 @@ func (r *resolver) resolve(n *avro.SchemaNode, namespace string) *Type {
 			t.Names = append(t.Names, field.Name)
 		}
 	case "enum":
-		t.Names = n.Symbols
+		t.symbols = shred.NewLabels(n.Symbols)
 	case "null", "boolean", "int", "long", "float", "double", "bytes", "string", "fixed", "array", "map", "union":
 	default:
 		if definition := cmp.Or(r.definitions[fullName(namespace, n.Type)], r.definitions[n.Type]); definition != nil {

@@ -94,14 +94,18 @@ func (f *Format) Fields(messages *sources.Messages) ([]batch.Field, error) {
 	return f.typed(&target{}).Fields(messages)
 }
 
-func (f *Format) typed(t *target) convert.TypedFormat {
-	if f.Registry == nil {
-		return shred.Format(func(m *convert.Mapping) (shred.Finder, error) {
-			return &jsonFinder{target: t, mapping: m, declared: f.Types}, nil
-		})
+func (f *Format) typed(t *target) shred.Format {
+	newFinder := func(m *convert.Mapping) (shred.Finder, error) {
+		return &jsonFinder{target: t, mapping: m, declared: f.Types}, nil
 	}
-	return &shred.Registered{Client: f.Registry, Type: "AVRO", Parse: func(s *registry.Schema) (shred.Schema, error) {
-		envelope, err := avro.Parse(s.Text, s.References...)
-		return avroSchema{envelope, t}, err
-	}}
+	if f.Registry != nil {
+		newFinder = (&shred.Registered{Client: f.Registry, Type: "AVRO", Parse: func(s *registry.Schema) (shred.Schema, error) {
+			envelope, err := avro.Parse(s.Text, s.References...)
+			return avroSchema{envelope, t}, err
+		}}).NewFinder
+	}
+	return func(m *convert.Mapping) (shred.Finder, error) {
+		finder, err := newFinder(m)
+		return keyFinder{finder, f.Registry}, err
+	}
 }

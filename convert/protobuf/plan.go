@@ -14,18 +14,14 @@ import (
 
 // A message is the plan for one type of message.
 type message struct {
-	// fields has those that are read. The others are in small or large too, as skipped.
-	fields []*field
-	small  []*field // by number
-	large  map[protowire.Number]*field
+	// fields has those that are read, and byNumber the others too.
+	fields   []*field
+	byNumber map[protowire.Number]*field
+	// byTag has the fields that are read and in no oneof, by their tag if it is short.
+	byTag []*field
 }
 
-func (m *message) find(number protowire.Number) *field {
-	if uint(number) < uint(len(m.small)) {
-		return m.small[number]
-	}
-	return m.large[number]
-}
+const shortTags = 1 << 10
 
 // A field reads the values of one field into a vector.
 type field struct {
@@ -99,6 +95,7 @@ var scalars = map[protoreflect.Kind]struct {
 type planner struct {
 	*shred.Tree
 	mapping *convert.Mapping
+	enums   map[protoreflect.FullName]enum
 	// open has the types that are being planned.
 	open []protoreflect.FullName
 	// shallow reads every message inside the first as JSON.
@@ -125,22 +122,18 @@ func (p *planner) message(d protoreflect.MessageDescriptor, v *cast.Vector, targ
 }
 
 func newMessage(fields ...*field) *message {
-	const maxSmall = 1 << 10
-	m := &message{large: map[protowire.Number]*field{}}
+	m := &message{byNumber: map[protowire.Number]*field{}}
 	oneofs := map[protoreflect.OneofDescriptor][]*field{}
 	for _, f := range fields {
-		if number := f.of.Number(); number < maxSmall {
-			m.small = append(m.small, make([]*field, max(int(number)+1-len(m.small), 0))...)
-			m.small[number] = f
-		} else {
-			m.large[number] = f
-		}
-		if f.op == opSkip {
+		if m.byNumber[f.of.Number()] = f; f.op == opSkip {
 			continue
 		}
 		m.fields = append(m.fields, f)
 		if oneof := f.of.ContainingOneof(); oneof != nil && !oneof.IsSynthetic() {
 			oneofs[oneof] = append(oneofs[oneof], f)
+		} else if tag := protowire.EncodeTag(f.of.Number(), f.wire); tag < shortTags {
+			m.byTag = append(m.byTag, make([]*field, max(int(tag)+1-len(m.byTag), 0))...)
+			m.byTag[tag] = f
 		}
 	}
 	for _, f := range fields {
@@ -206,15 +199,30 @@ func (p *planner) scalar(f *field, target *convert.Field) {
 	if f.of.Enum() == nil || shred.WantsIntegers(p.mapping, target) {
 		return
 	}
-	values := f.of.Enum().Values()
-	names := make([]string, values.Len())
+	e := p.enum(f.of.Enum())
+	f.op, f.labels = opEnum, e.byNumber
+	p.SetLabels(f.values, e.Labels)
+}
+
+type enum struct {
+	shred.Labels
+	byNumber map[int32]cast.Span
+}
+
+func (p *planner) enum(d protoreflect.EnumDescriptor) enum {
+	if known, ok := p.enums[d.FullName()]; ok {
+		return known
+	}
+	names := make([]string, d.Values().Len())
 	for i := range names {
-		names[i] = string(values.Get(i).Name())
+		names[i] = string(d.Values().Get(i).Name())
 	}
-	f.op, f.labels = opEnum, map[int32]cast.Span{}
-	for i, span := range slices.Backward(p.SetLabels(f.values, names)) { // of two names for a number, the first stands
-		f.labels[int32(values.Get(i).Number())] = span
+	e := enum{shred.NewLabels(names), map[int32]cast.Span{}}
+	for i, span := range slices.Backward(e.Spans) { // of two names for a number, the first stands
+		e.byNumber[int32(d.Values().Get(i).Number())] = span
 	}
+	p.enums[d.FullName()] = e
+	return e
 }
 
 // chooseFallback decides what a message that lacks the field means.

@@ -25,6 +25,7 @@ type reader struct {
 	weight int
 	// inner has, by type and depth, the readers of the messages that are read as JSON.
 	inner map[nesting]*reader
+	enums map[protoreflect.FullName]enum
 
 	// What the message being read has shown so far.
 	values, depth int
@@ -37,11 +38,11 @@ type nesting struct {
 }
 
 func newReader(d protoreflect.MessageDescriptor, m *convert.Mapping) *reader {
-	return planReader(d, planner{mapping: m})
+	return planReader(d, planner{mapping: m, enums: map[protoreflect.FullName]enum{}})
 }
 
 func planReader(d protoreflect.MessageDescriptor, p planner) *reader {
-	r := &reader{}
+	r := &reader{enums: p.enums}
 	p.Tree = &r.Tree
 	r.root = p.message(d, &r.Root, shred.Root(p.mapping))
 	r.weight = shred.Weight(r.Root.Type)
@@ -128,31 +129,53 @@ func skip(number protowire.Number, wire protowire.Type, data []byte, at int) int
 
 // readMessage reads data[at:] into a row of the message's vectors, and reports whether it knew any field.
 func (r *reader) readMessage(m *message, row int, data []byte, at int) (known, ok bool) {
-	for at < len(data) {
-		number, wire, next := protowire.Number(data[at]>>3), protowire.Type(data[at]&7), at+1
-		if number == 0 || number > 15 { // then the tag is not one byte
-			if number, wire, next = tag(data, at); next < 0 {
-				return false, false
-			}
+	unset := len(m.fields) // at most
+	for uint(at) < uint(len(data)) {
+		var f *field
+		code, next := uint64(data[at]), at+1
+		if code >= 0x80 {
+			code, next = varint(data, at)
 		}
-		f := m.find(number)
-		if f == nil {
-			at = skip(number, wire, data, next)
-		} else if known = true; f.wire == wire && f.op != opSkip && f.list == nil && f.rivals == nil && f.vector.Len == row {
-			at = r.addValue(f, data, next)
-		} else {
-			at = r.readField(f, wire, row, data, next)
+		if code < uint64(len(m.byTag)) {
+			f = m.byTag[code]
 		}
-		if at < 0 {
-			return false, false
+		switch {
+		case f == nil || f.list == nil && f.vector.Len > row:
+			var found bool
+			at, found = r.readAny(m, row, data, at)
+			known = known || found
+			continue
+		case f.list != nil:
+			at = r.addElements(f, false, row, data, next)
+		case f.op == opString && next < len(data) && data[next] < 0x80:
+			at, unset = next+1+int(data[next]), unset-1
+			shred.AddSpan(f.values, next+1, int(data[next]))
+		default:
+			at, unset = r.addValue(f, data, next), unset-1
 		}
+		known = true
 	}
-	for _, f := range m.fields {
-		if f.vector.Len == row && !r.addUnset(f) {
+	if at != len(data) {
+		return false, false
+	}
+	for i := 0; i < len(m.fields) && unset > 0; i++ {
+		if f := m.fields[i]; f.vector.Len == row && !r.addUnset(f) {
 			return false, false
 		}
 	}
 	return known, true
+}
+
+// readAny reads a tag and a value, whatever they are, and reports whether the message has the field.
+func (r *reader) readAny(m *message, row int, data []byte, at int) (end int, known bool) {
+	number, wire, at := tag(data, at)
+	if at < 0 {
+		return failed, false
+	}
+	if f := m.byNumber[number]; f != nil {
+		return r.readField(f, wire, row, data, at), true
+	}
+	return skip(number, wire, data, at), false
 }
 
 func (r *reader) addUnset(f *field) bool {
@@ -167,7 +190,7 @@ func (r *reader) addUnset(f *field) bool {
 	return true
 }
 
-// readField reads a field that is repeated, in a oneof, met again, or not wanted.
+// readField reads a field, which may be packed, in a oneof, met again, or not wanted.
 func (r *reader) readField(f *field, wire protowire.Type, row int, data []byte, at int) int {
 	for _, rival := range f.rivals {
 		if rival != f && rival.vector.Len > row {
@@ -343,7 +366,7 @@ func (r *reader) addAsJSON(f *field, input []byte, start int) bool {
 	key := nesting{f.of.Message().FullName(), r.depth}
 	inner := r.inner[key]
 	if inner == nil {
-		inner = planReader(f.of.Message(), planner{shallow: true})
+		inner = planReader(f.of.Message(), planner{shallow: true, enums: r.enums})
 		r.inner[key] = inner
 	}
 	inner.Root.Len++

@@ -19,7 +19,7 @@ import (
 )
 
 // A change is one message from Debezium, in each encoding. A tombstone has only its key.
-type change struct{ key, wrapped, bare, schema, avro []byte }
+type change struct{ key, keySchema, avroKey, wrapped, bare, schema, avro []byte }
 
 // capture runs Debezium on a database, and returns each table's changes: its
 // snapshot, and then what the statements do.
@@ -45,13 +45,13 @@ func capture(t *testing.T, db *pgtest.Database, statements string) map[string][]
 			t.Fatalf("Debezium stopped: %v", lines.Err())
 		}
 		words := strings.Fields(lines.Text())
-		var parts [5][]byte
+		var parts [7][]byte
 		for i, word := range words[1:] {
 			parts[i], err = base64.StdEncoding.DecodeString(word)
 			testserver.Check(t, err)
 		}
 		table := strings.TrimPrefix(words[0], "s.public.")
-		changes[table] = append(changes[table], change{parts[0], parts[1], parts[2], parts[3], parts[4]})
+		changes[table] = append(changes[table], change{parts[0], parts[1], parts[2], parts[3], parts[4], parts[5], parts[6]})
 		if table == "signal" && len(changes[table]) == 1 { // so the snapshot's view is fixed
 			db.Query(t, statements+"; INSERT INTO signal VALUES (2)")
 		}
@@ -66,15 +66,21 @@ func (r *rig) replicate(changes []change, encoding, settings string) {
 	r.Helper()
 	var records []*kgo.Record
 	framings := map[string][]byte{}
-	for _, c := range changes {
-		value := map[string][]byte{"wrapped": c.wrapped, "bare": c.bare}[encoding]
-		if schema := string(c.schema); encoding == "avro" && schema != "" {
-			if framings[schema] == nil {
-				framings[schema] = r.register(fmt.Sprint(len(framings)), sr.Schema{Schema: schema})
-			}
-			value = join(framings[schema], c.avro)
+	frame := func(schema, record []byte) []byte {
+		if schema == nil {
+			return nil
 		}
-		records = append(records, &kgo.Record{Key: c.key, Value: value, Partition: int32(crc32.ChecksumIEEE(c.key) % 3)})
+		if framings[string(schema)] == nil {
+			framings[string(schema)] = r.register(fmt.Sprint(len(framings)), sr.Schema{Schema: string(schema)})
+		}
+		return join(framings[string(schema)], record)
+	}
+	for _, c := range changes {
+		key, value := c.key, map[string][]byte{"wrapped": c.wrapped, "bare": c.bare}[encoding]
+		if encoding == "avro" {
+			key, value = frame(c.keySchema, c.avroKey), frame(c.schema, c.avro)
+		}
+		records = append(records, &kgo.Record{Key: key, Value: value, Partition: int32(crc32.ChecksumIEEE(key) % 3)})
 	}
 	r.topic.ProduceRecords(r, records)
 	format := "format = 'debezium-json'\n"
@@ -117,6 +123,7 @@ func randomChanges(random *rand.Rand, count int) string {
 func TestDebezium(t *testing.T) {
 	source := pgtest.New(t, pgtest.Options{Settings: []string{"wal_level = logical"}}).NewDatabase(t)
 	source.Query(t, `CREATE EXTENSION hstore; CREATE TABLE orders (`+orderColumns+`); CREATE TABLE typed (`+typedColumns+`); CREATE TABLE large (`+largeColumns+`);
+		CREATE TABLE wide (id int PRIMARY KEY, n int NOT NULL); INSERT INTO wide VALUES (0, 5);
 		INSERT INTO orders SELECT n, 'first', md5(n::text)::uuid FROM generate_series(40, 79) n;
 		INSERT INTO typed VALUES (1, -2658824, -1234567890123456789012.34567, '0044-03-15 BC', '1969-01-01 01:02:03.456', '1970-02-01 00:00:00.000001', '2024-01-01 01:02:03.456789+02',
 			'23:59:59.999999', '4:05:06.7', '\x00ff', '{"a": [1]}', 0.1, '1000000011', '10.0.0.0/8', '{-1.50,NULL}', '{2020-01-01}', '{"a,b",NULL}');
@@ -125,7 +132,7 @@ func TestDebezium(t *testing.T) {
 			EXECUTE format('ALTER TABLE large ALTER %I SET STORAGE EXTERNAL', c); END LOOP; END $$;
 		INSERT INTO large SELECT n, 0, x, x::bytea, to_jsonb(x), ARRAY[x], array_fill(1, '{900}'), array_fill(date '2020-01-01', '{900}'),
 			array_fill(md5(x)::uuid, '{300}'), ARRAY[x::bytea], hstore('k', x) FROM repeat('x', 3000) x, generate_series(1, 2) n`)
-	changes := capture(t, source, "UPDATE large SET n = 1 WHERE id = 1; UPDATE large SET id = 3 WHERE id = 2;"+randomChanges(rand.New(rand.NewPCG(1, 0)), 600))
+	changes := capture(t, source, "DELETE FROM wide; UPDATE large SET n = 1 WHERE id = 1; UPDATE large SET id = 3 WHERE id = 2;"+randomChanges(rand.New(rand.NewPCG(1, 0)), 600))
 	inSource := func(sql string) string { return strings.ReplaceAll(source.Query(t, sql), "\t", "|") }
 
 	for _, encoding := range encodings {
@@ -147,6 +154,12 @@ func TestDebezium(t *testing.T) {
 				r.expect("SELECT DISTINCT op FROM t"+r.pick(" FINAL", "")+" WHERE lsn > 0 ORDER BY op", "c\nr\nu")
 				r.expect("SELECT count(*) FROM t_rejects", "0")
 			})
+		})
+		t.Run("a key that is too wide/"+encoding, func(t *testing.T) {
+			r := newRig(t, true)
+			r.sql("CREATE TABLE t (id Int32, n Int32, version UInt64, deleted UInt8) ENGINE = ReplacingMergeTree(version, deleted) ORDER BY (n, id)" + window)
+			r.replicate(changes["wide"], encoding, "")
+			r.expect("SELECT error_column, error_reason FROM t_rejects", "n|missing")
 		})
 		t.Run("unchanged values/"+encoding, func(t *testing.T) {
 			settings := map[string]string{"bare": "debezium.types = {blob = 'bytes', blobs = 'bytes'}"}[encoding]

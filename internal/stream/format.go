@@ -1,6 +1,7 @@
 package stream
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"slices"
@@ -85,7 +86,10 @@ func (u *unframer) DecodeMessages(messages *sources.Messages) (convert.Result, e
 	list = append(list, messages.List...)
 	for i := range list {
 		list[i].Value = unframed(list[i].Value, messages.Data)
-		list[i].Key = unframed(list[i].Key, messages.Data)
+		// A key is read only to delete it, and one that is not JSON may start with any bytes.
+		if key := unframed(list[i].Key, messages.Data); list[i].NullValue && bytes.HasPrefix(key.Of(messages.Data), []byte("{")) {
+			list[i].Key = key
+		}
 	}
 	u.bare = *messages
 	u.bare.List = list

@@ -114,15 +114,16 @@ type Registered struct {
 // Compile implements convert.TypedFormat.
 func (r *Registered) Compile(schema *batch.Schema, options convert.Options) (func() convert.MessageDecoder, error) {
 	options.Evolving = true
-	return Format(r.newFinder).Compile(schema, options)
+	return Format(r.NewFinder).Compile(schema, options)
 }
 
 // Fields implements convert.TypedFormat.
 func (r *Registered) Fields(messages *sources.Messages) ([]batch.Field, error) {
-	return Format(r.newFinder).Fields(messages)
+	return Format(r.NewFinder).Fields(messages)
 }
 
-func (r *Registered) newFinder(m *convert.Mapping) (Finder, error) {
+// NewFinder is the Format of these messages.
+func (r *Registered) NewFinder(m *convert.Mapping) (Finder, error) {
 	return &registryFinder{Registered: r, mapping: m}, nil
 }
 

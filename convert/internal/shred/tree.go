@@ -20,9 +20,11 @@ const (
 	MaxDepth = 100
 	// MaxValues bounds the values in a record. A byte of input can stand for many.
 	MaxValues = 1 << 23
-	// A record is read as JSON, and not into vectors of its own, if it is inside itself,
-	// or deeper than MaxVectorDepth, or met when a tree already has MaxVectors.
-	MaxVectorDepth, MaxVectors = 16, 10_000
+	// MaxVectorDepth is how deep a record can be and have vectors of its own. One
+	// that is deeper, or inside itself, is read as JSON.
+	MaxVectorDepth = 16
+	// MaxVectors is the size of a tree past which further records are read as JSON too.
+	MaxVectors = 10_000
 )
 
 // The faults that any format can find.
@@ -200,15 +202,25 @@ func Weight(t *cast.Type) int {
 	return weight
 }
 
-// SetLabels makes v a vector of text, and returns the span of each label in it.
-func (t *Tree) SetLabels(v *cast.Vector, labels []string) []cast.Span {
-	v.Type = &cast.Type{Kind: cast.Text, Repetitive: true}
-	spans := make([]cast.Span, len(labels))
-	for i, label := range labels {
-		spans[i] = cast.Span{Start: uint32(len(v.Data)), Size: uint32(len(label))}
-		v.Data = append(v.Data, label...)
+// Labels is the names of an enum's values, which any number of vectors can share.
+type Labels struct {
+	text  []byte
+	Spans []cast.Span
+}
+
+// NewLabels returns labels whose spans are in the order of the names.
+func NewLabels(names []string) Labels {
+	var l Labels
+	for _, name := range names {
+		l.Spans = append(l.Spans, cast.Span{Start: uint32(len(l.text)), Size: uint32(len(name))})
+		l.text = append(l.text, name...)
 	}
-	v.Data = slices.Clip(kernel.Pad(v.Data))
+	l.text = slices.Clip(kernel.Pad(l.text)) // so that a vector which adds to it makes a copy
+	return l
+}
+
+// SetLabels makes v a vector of text, in which the labels' spans hold.
+func (t *Tree) SetLabels(v *cast.Vector, l Labels) {
+	v.Type, v.Data = &cast.Type{Kind: cast.Text, Repetitive: true}, l.text
 	t.Own(v)
-	return spans
 }

@@ -15,8 +15,8 @@ import org.apache.kafka.connect.source.SourceRecord;
 
 /**
  * Runs Debezium's PostgreSQL connector with the properties given as arguments, and prints a line
- * for each change: its topic, then in base64 its key, its value as JSON with and without the
- * schema, its Avro schema and its value in Avro. A tombstone has only the first two.
+ * for each change: its topic, then in base64 its key as JSON, the key's Avro schema and Avro, its
+ * value as JSON with and without the schema, and the value's Avro schema and Avro. A tombstone has no value.
  */
 public class Capture {
     static final JsonConverter wrapped = json(true), bare = json(false);
@@ -39,7 +39,9 @@ public class Capture {
 
     static void print(SourceRecord change) {
         String topic = change.topic();
-        String line = topic + field(bare.fromConnectData(topic, change.keySchema(), change.key()));
+        org.apache.avro.Schema keySchema = avro.fromConnectSchema(change.keySchema());
+        String line = topic + field(bare.fromConnectData(topic, change.keySchema(), change.key()))
+            + field(keySchema.toString().getBytes()) + field(encode(keySchema, avro.fromConnectData(change.keySchema(), change.key())));
         if (change.value() != null) {
             org.apache.avro.Schema schema = avro.fromConnectSchema(change.valueSchema());
             line += field(wrapped.fromConnectData(topic, change.valueSchema(), change.value()))
