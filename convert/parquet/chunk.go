@@ -88,7 +88,8 @@ func (c *chunk) findPage() bool {
 		}
 		body := c.window[size:]
 		if c.next, c.window = p.start+int64(h.size), body[min(h.size, len(body)):]; len(body) >= h.size {
-			p.stored = append(buffer.Get(h.size)[:0], body[:h.size]...)
+			p.stored = buffer.Get(h.size)
+			copy(p.stored, body)
 		}
 		switch {
 		case c.next > c.file.size:

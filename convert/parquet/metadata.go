@@ -156,7 +156,11 @@ func (r *thriftReader) footer() (f footer) {
 		case 5:
 			r.list(func() {
 				var pair [3]string
-				r.fields(func(id int) { pair[id] = r.string() })
+				r.fields(func(id int) {
+					if id < len(pair) {
+						pair[id] = r.string()
+					}
+				})
 				if pair[1] == "ARROW:schema" {
 					f.arrowSchema = pair[2]
 				}
@@ -186,20 +190,15 @@ func (r *thriftReader) logicalType(e *element, id int) {
 	switch e.logical = id; id {
 	case logicalDecimal:
 		r.ints(&e.scale, &e.precision)
-	case logicalTime, logicalTimestamp:
-		r.fields(func(id int) {
-			if id == 1 {
+	case logicalTime, logicalTimestamp, logicalInteger:
+		r.fields(func(int) { // whose types tell them apart
+			switch r.next {
+			case thrift.BOOL:
 				e.flag = r.bool()
-			} else if id == 2 {
-				r.fields(func(unit int) { e.scale = 3 * unit })
-			}
-		})
-	case logicalInteger:
-		r.fields(func(id int) {
-			if id == 1 {
+			case thrift.BYTE:
 				e.bits = r.int()
-			} else if id == 2 {
-				e.flag = r.bool()
+			case thrift.STRUCT:
+				r.fields(func(unit int) { e.scale = 3 * unit })
 			}
 		})
 	}

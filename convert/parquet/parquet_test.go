@@ -6,6 +6,7 @@ import (
 	"io"
 	"math"
 	"runtime"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -68,6 +69,34 @@ func TestMemoryDoesNotGrowWithARowGroup(t *testing.T) {
 	}))
 	if seen != rows || size != 2000*rows {
 		t.Errorf("read %d rows and %d bytes", seen, size)
+	}
+}
+
+func TestRunsStartAnywhereInALongPage(t *testing.T) {
+	// Runs of one index alternate with packed ones and nulls. The wide field keeps the runs of rows short.
+	const rows = 60_000
+	data := chtest.NewDatabase(t).Export(t, `SELECT if(number % 11 = 0, NULL, if(number % 500 < 200, 7, number % 300)) AS n, repeat('x', 250) AS wide
+		FROM numbers(60000) SETTINGS max_threads = 1`, "Parquet")
+	row, runs := 0, 0
+	testserver.Check(t, read(data, func(b *batch.Block) bool {
+		values := b.Columns[0].Strings()
+		for range b.Rows() {
+			want := strconv.Itoa(row % 300)
+			if row%11 == 0 {
+				want = ""
+			} else if row%500 < 200 {
+				want = "7"
+			}
+			if got := values.Next(); string(got) != want {
+				t.Fatalf("row %d is %q, want %q", row, got, want)
+			}
+			row++
+		}
+		runs++
+		return true
+	}))
+	if row != rows || runs < 5 {
+		t.Errorf("read %d rows in %d runs", row, runs)
 	}
 }
 

@@ -50,6 +50,8 @@ def member(v, in_json):
     """The value of a union, which becomes JSON or text."""
     if isinstance(v, bytes):
         return "\\x" + v.hex() if in_json else v.decode("utf-8", "surrogateescape")
+    if re.fullmatch(r"-?\d+\.\d+", str(v)):
+        return real(v, pa.float32())
     return v if v is None or isinstance(v, str) else str(v).lower()
 
 

@@ -11,9 +11,12 @@ import (
 	"millrace/internal/mapped"
 )
 
-// RunBytes is the size of input that a run of rows aims at, and SampleRows how
-// many rows of a file are looked at for a new table.
-const RunBytes, SampleRows = 1 << 20, 1 << 18
+const (
+	// RunBytes is the size of input that a run of rows aims at.
+	RunBytes = 1 << 20
+	// SampleRows is how many rows of a file are looked at for a new table.
+	SampleRows = 1 << 18
+)
 
 // A Refusal is the cause of a panic that Guard returns as it stands.
 type Refusal struct{ error }

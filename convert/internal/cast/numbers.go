@@ -223,7 +223,7 @@ func floatToFloat(from *Type, to *batch.Type) loop {
 func resizeFloats[S, D float32 | float64](src, dst []byte) int {
 	in, out := View[S](src), View[D](dst)
 	for i, f := range in {
-		if out[i] = D(f); out[i]-out[i] != 0 { // infinite, perhaps only now
+		if out[i] = D(f); out[i]*0 != 0 { // not finite, perhaps only now
 			return i
 		}
 	}

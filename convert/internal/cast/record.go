@@ -100,27 +100,14 @@ func routesOf(m *convert.Mapping, field *convert.Field, t *Type, steps []step) (
 }
 
 // Needs reports whether any column takes values from a field. No other need be read.
-func (r *Record) Needs(field int) bool { return len(r.routes[field]) > 0 || r.Gathers(field) }
-
-// Gathers reports whether a field goes into an object of leftovers.
-func (r *Record) Gathers(field int) bool {
-	return len(r.restRoutes) > 0 && len(r.routes[field]) == 0
-}
+func (r *Record) Needs(field int) bool { return len(r.routes[field])+len(r.restRoutes) > 0 }
 
 // Fill converts the next records, whose rows the builder has already. It does
 // not look at the fields that are not needed.
 func (r *Record) Fill(b *convert.Builder, records *Vector) {
 	for i := range r.routes {
-		r.FillField(b, i, &records.Children[i])
+		r.follow(b, r.routes[i], &records.Children[i])
 	}
-	r.FillLeftovers(b, records)
-}
-
-// FillField converts the next values of one field.
-func (r *Record) FillField(b *convert.Builder, field int, v *Vector) { r.follow(b, r.routes[field], v) }
-
-// FillLeftovers converts the next values of the fields that are gathered.
-func (r *Record) FillLeftovers(b *convert.Builder, records *Vector) {
 	r.leftovers.Len, r.leftovers.Children = records.Len, r.leftovers.Children[:0]
 	for _, i := range r.rest {
 		r.leftovers.Children = append(r.leftovers.Children, records.Children[i])

@@ -207,10 +207,15 @@ func (z *zone) instant(wall int64) (instant int64, readings int) {
 	if wall%secondsPerDay < 0 {
 		day--
 	}
+	entry := &z.days[day&int64(len(z.days)-1)]
+	if int64(entry.day) == day {
+		return wall - int64(entry.offset), 1
+	}
 	before, after := z.offsetAt((day-1)*secondsPerDay), z.offsetAt((day+2)*secondsPerDay)
 	if before == after {
-		entry := &z.days[day&int64(len(z.days)-1)]
-		entry.day, entry.offset = int32(day), int32(before)
+		if day == int64(int32(day)) {
+			entry.day, entry.offset = int32(day), int32(before)
+		}
 		return wall - before, 1
 	}
 	for _, offset := range [2]int64{min(before, after), max(before, after)} {
