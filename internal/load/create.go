@@ -82,7 +82,7 @@ func (l *loader) sampleColumns(ctx context.Context) (columns []sink.ColumnSpec, 
 	for i := range samples {
 		source := &l.Sources[i*(len(l.Sources)-1)/max(1, samples-1)]
 		err := source.Peek(ctx, func(content *file.Content) error {
-			input, err := l.openInput(ctx, source, content)
+			input, err := l.openInput(ctx, source, content, "")
 			if err != nil {
 				return err
 			}

@@ -139,7 +139,7 @@ func (s *intentStore) decodeAgain(ctx context.Context, w *worker, entry sink.Ent
 	if source == nil {
 		return errChanged
 	}
-	f, err := s.openFile(ctx, source)
+	f, err := s.openFileAs(ctx, source, readingIn(&entry))
 	if err != nil {
 		return fmt.Errorf("%s: %w", source.Name, err)
 	}

@@ -15,20 +15,20 @@ import (
 // Formats lists the names that Options.Format can take.
 var Formats = []string{"csv", "tsv", "json", "jsonl", "arrow", "parquet", "avro"}
 
-// openInput chooses the reader for a file's format.
+// openInput chooses the reader for a file's format. It follows a recorded reading, unless that is empty.
 // While a table is being designed there is no schema, and the input is only closed or asked for its columns.
-func (l *loader) openInput(ctx context.Context, source *file.Source, content *file.Content) (input, error) {
+func (l *loader) openInput(ctx context.Context, source *file.Source, content *file.Content, recorded string) (input, error) {
 	switch {
 	case isRejects(content.Head):
-		return l.openRejects(content), nil
+		return l.openRejects(content, recorded)
 	case l.isFormat("parquet", parquet.Is(content.Head)):
-		return l.openTyped(source, content, (*typedInput).openParquet)
+		return l.openTyped(source, content, recorded, (*typedInput).openParquet)
 	case l.isFormat("arrow", arrow.IsFile(content.Head) || arrow.IsStream(content.Head)):
-		return l.openTyped(source, content, (*typedInput).openArrow)
+		return l.openTyped(source, content, recorded, (*typedInput).openArrow)
 	case l.isFormat("avro", avro.IsFile(content.Head)):
-		return l.openTyped(source, content, (*typedInput).openAvro)
+		return l.openTyped(source, content, recorded, (*typedInput).openAvro)
 	default:
-		return l.openText(ctx, source, content)
+		return l.openText(ctx, source, content, recorded)
 	}
 }
 
@@ -49,6 +49,8 @@ type input interface {
 	next(w *worker, b bound) (piece, error)
 	// place names a record, counted from 0, as it follows the file's name: ":12" or ": row 12".
 	place(record int64) string
+	// reading returns how values are read, as the ledger keeps it.
+	reading() string
 	// close is called, before the content is closed, once every piece is released.
 	close()
 }

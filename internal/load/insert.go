@@ -64,7 +64,10 @@ func (in *insert) entries() []sink.Entry {
 		if j.piece != nil {
 			marks = fmt.Appendf(marks, "%d:%x ", j.end, j.hash)
 		}
-		entry.End, entry.Last, entry.Pieces = j.end, j.last, string(marks)
+		entry.End, entry.Last = j.end, j.last
+		if len(marks) > 0 {
+			entry.Pieces = string(marks) + afterMarks + j.file.input.reading()
+		}
 		entry.Lines += int64(j.result.Lines)
 		entry.Rows += int64(j.rows())
 		entry.Rejected += j.rejected()
@@ -75,6 +78,9 @@ func (in *insert) entries() []sink.Entry {
 	return entries
 }
 
+// afterMarks parts the marks in Entry.Pieces from the reading.
+const afterMarks = "as "
+
 // A mark is what the ledger keeps of a piece.
 type mark struct {
 	end  int64
@@ -83,6 +89,7 @@ type mark struct {
 
 func parseMarks(text string) ([]mark, error) {
 	var marks []mark
+	text, _, _ = strings.Cut(text, afterMarks)
 	for field := range strings.FieldsSeq(text) {
 		endText, hashText, _ := strings.Cut(field, ":")
 		end, endErr := strconv.ParseInt(endText, 10, 64)

@@ -35,11 +35,15 @@ type openFile struct {
 }
 
 func (l *loader) openFile(ctx context.Context, source *file.Source) (*openFile, error) {
+	return l.openFileAs(ctx, source, "")
+}
+
+func (l *loader) openFileAs(ctx context.Context, source *file.Source, recorded string) (*openFile, error) {
 	content, err := source.Open(ctx)
 	if err != nil {
 		return nil, err
 	}
-	input, err := l.openInput(ctx, source, content)
+	input, err := l.openInput(ctx, source, content, recorded)
 	if err != nil {
 		content.Close()
 		return nil, err

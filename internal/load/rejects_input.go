@@ -35,6 +35,8 @@ type layout struct {
 var (
 	formatNames    = []string{convert.CSV: "csv", convert.TSV: "tsv", convert.JSON: "json"}
 	dateOrderNames = []string{convert.DayFirst: "dmy", convert.MonthFirst: "mdy"}
+
+	errLayout = errors.New(`its "layout" is not one that bulkload wrote`)
 )
 
 func layoutOf(options convert.Options) *layout {
@@ -52,8 +54,8 @@ func layoutOf(options convert.Options) *layout {
 
 func (y *layout) apply(options convert.Options) (convert.Options, error) {
 	format, order := slices.Index(formatNames, y.Format), slices.Index(dateOrderNames, y.DateOrder)
-	if format <= 0 || order < 0 || len(y.Delimiter) > 1 {
-		return options, errors.New(`its "layout" is not one that bulkload wrote`)
+	if format < 0 || order < 0 || len(y.Delimiter) > 1 {
+		return options, errLayout
 	}
 	options.Format, options.Header = convert.Format(format), y.Header
 	if y.Delimiter != "" {
@@ -75,14 +77,16 @@ func isRejects(head []byte) bool { return bytes.HasPrefix(head, []byte(rejectsMa
 // is a piece, since each can have its own layout. Positions count lines.
 type rejectsInput struct {
 	*loader
+	options  convert.Options
 	lines    *bufio.Scanner
 	position int64
 }
 
-func (l *loader) openRejects(content *file.Content) input {
+func (l *loader) openRejects(content *file.Content, recorded string) (input, error) {
+	options, err := l.readAs(recorded, l.Convert, 0)
 	lines := bufio.NewScanner(content.Stream)
 	lines.Buffer(nil, 8*convert.MaxRecord) // escapes make a record longer
-	return &rejectsInput{loader: l, lines: lines}
+	return &rejectsInput{loader: l, options: options, lines: lines}, err
 }
 
 func (r *rejectsInput) next(*worker, bound) (piece, error) {
@@ -114,10 +118,13 @@ func (r *rejectsInput) parse(p *rejectPiece) error {
 	if p.layout == nil {
 		p.layout = &layout{Format: formatNames[convert.JSON]}
 	}
+	if p.layout.Format == "" {
+		return errLayout
+	}
 	if p.layout.From == "" {
 		p.layout.From = kept.File
 	}
-	options, err := p.layout.apply(r.Convert)
+	options, err := p.layout.apply(r.options)
 	if err != nil {
 		return err
 	}
@@ -127,6 +134,7 @@ func (r *rejectsInput) parse(p *rejectPiece) error {
 }
 
 func (r *rejectsInput) place(record int64) string { return ":" + strconv.FormatInt(record+1, 10) }
+func (r *rejectsInput) reading() string           { return r.readingOf(r.options, 0) }
 func (r *rejectsInput) close()                    {}
 
 type rejectPiece struct {

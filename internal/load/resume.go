@@ -25,7 +25,14 @@ func (l *loader) resume(ctx context.Context, w *worker, source *file.Source) (*o
 		related := past.first().Path == source.Path || found.pieces > 0 && past.rows() > 0
 		doubt := l.doubtIn(past)
 		if related && doubt == nil && found.changed == nil {
-			return l.goOn(ctx, f, past)
+			moved, err := l.checkReading(ctx, w, f, past)
+			if err == nil {
+				return l.goOn(ctx, f, past, moved)
+			}
+			if f.release(); l.Force && errors.Is(err, errMisread) {
+				break
+			}
+			return nil, err
 		}
 		f.release()
 		switch {
@@ -111,9 +118,9 @@ func matches(j *job, m mark) (bool, error) {
 	return j.end == m.end && j.piece.hash() == m.hash, nil
 }
 
-// goOn makes f, which has been read to the end of a past load, continue that load.
-func (l *loader) goOn(ctx context.Context, f *openFile, past *pastLoad) (*openFile, error) {
-	if !past.gapless() {
+// goOn makes f, which has been read to the end of a past load or moved beyond it, continue that load.
+func (l *loader) goOn(ctx context.Context, f *openFile, past *pastLoad, moved bool) (*openFile, error) {
+	if moved || !past.gapless() {
 		f.release()
 		var err error
 		if f, err = l.openFile(ctx, f.source); err != nil {

@@ -33,6 +33,7 @@ type textInput struct {
 	reader     io.Reader
 	plan       *convert.Plan
 	layout     *layout
+	readAs     string
 	chunkBytes int
 	rowLimit   *rowLimit // nil if no chunk can have too many rows
 	keepChunks bool
@@ -49,7 +50,7 @@ type textInput struct {
 
 var aheadBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
-func (l *loader) openText(ctx context.Context, source *file.Source, content *file.Content) (input, error) {
+func (l *loader) openText(ctx context.Context, source *file.Source, content *file.Content, recorded string) (input, error) {
 	t := &textInput{
 		content: content, reader: content.Text(l.Encoding), chunkBytes: l.Tuning.ChunkBytes, keepChunks: l.RejectsFile != "",
 		ahead: aheadBuffers.Get().(*[]byte),
@@ -61,6 +62,10 @@ func (l *loader) openText(ctx context.Context, source *file.Source, content *fil
 	if l.schema == nil {
 		return t, l.inference.AddFile(head, found)
 	}
+	if found.Options, err = l.readAs(recorded, found.Options, found.Start); err != nil {
+		return t, err
+	}
+	t.readAs = l.readingOf(found.Options, found.Start)
 	for _, note := range found.Notes {
 		l.noteFile("%s: %s", source.Name, note)
 	}
@@ -156,6 +161,7 @@ func (t *textInput) finish() {
 }
 
 func (t *textInput) place(record int64) string { return ":" + strconv.FormatInt(record+1, 10) }
+func (t *textInput) reading() string           { return t.readAs }
 func (t *textInput) close()                    { t.finish() }
 
 // A rowLimit keeps short records for a wide table from making a huge block.

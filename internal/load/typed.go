@@ -23,6 +23,7 @@ type typedInput struct {
 	file    convert.TypedFile
 	content *file.Content
 	remote  bool
+	readAs  string
 	// lend lets blocks borrow from a mapping. Only the ClickHouse sink sends columns as they are.
 	lend, keepRows bool
 	maxRows        int
@@ -32,13 +33,18 @@ type typedInput struct {
 	spool   *os.File
 }
 
-func (l *loader) openTyped(source *file.Source, content *file.Content, open func(*typedInput) error) (input, error) {
+func (l *loader) openTyped(source *file.Source, content *file.Content, recorded string, open func(*typedInput) error) (input, error) {
+	options, err := l.readAs(recorded, l.Convert, 0)
+	if err != nil {
+		return nil, err
+	}
 	_, transactions := l.Database.(sink.Transactor)
 	t := &typedInput{content: content, remote: source.Remote, lend: !transactions, keepRows: l.RejectsFile != ""}
-	err := open(t)
+	t.readAs = l.readingOf(options, 0)
+	err = open(t)
 	if err == nil && l.schema != nil {
 		t.maxRows = min(l.schema.BlockRows(), l.Tuning.BatchRows)
-		err = t.bind(l.schema, l.mapColumns(l.Convert, source.Partitions(), t.file.Names))
+		err = t.bind(l.schema, l.mapColumns(options, source.Partitions(), t.file.Names))
 	}
 	if err != nil {
 		t.close()
@@ -157,6 +163,8 @@ func (t *typedInput) check() error {
 }
 
 func (t *typedInput) place(record int64) string { return ": row " + strconv.FormatInt(record+1, 10) }
+
+func (t *typedInput) reading() string { return t.readAs }
 
 func (t *typedInput) close() {
 	if t.file != nil {
