@@ -16,61 +16,6 @@ func skipBetween(data []byte, at int, inArray bool) int {
 	return at
 }
 
-// brokenEnd returns where a record that is not valid JSON ends, so that one bad
-// record costs no other. certain is false if more data could move that place.
-func brokenEnd(data []byte, start int, inArray bool) (end int, certain bool) {
-	lineEnd := lineEndFrom(data, start)
-	if data[start] == '{' && lineEnd < len(data) && scan.SkipSpace(data[:lineEnd], start+1) == lineEnd {
-		return prettyEnd(data, start, lineEnd)
-	}
-	if inArray {
-		// The whole array may be on this line, so go by the brackets.
-		for depth, quoted, at := 0, false, start; at < lineEnd; at++ {
-			switch c := data[at]; {
-			case c == '\\':
-				at++
-			case c == '"':
-				quoted = !quoted
-			case quoted:
-			case c == '{' || c == '[':
-				depth++
-			case depth <= 0 && at > start && (c == ',' || c == ']'):
-				return at, true
-			case c == '}' || c == ']':
-				depth--
-			}
-		}
-	}
-	return start + max(len(bytes.TrimSuffix(data[start:lineEnd], []byte("\r"))), 1), lineEnd < len(data)
-}
-
-func lineEndFrom(data []byte, at int) int {
-	if skipped := bytes.IndexByte(data[at:], '\n'); skipped >= 0 {
-		return at + skipped
-	}
-	return len(data)
-}
-
-// prettyEnd finds the end of an object that has each field on a line: the first
-// brace that starts a line less indented than the first field.
-func prettyEnd(data []byte, start, lineEnd int) (end int, certain bool) {
-	fieldIndent := -1
-	for lineEnd < len(data) {
-		first := scan.SkipSpace(data, lineEnd)
-		indent := first - bytes.LastIndexByte(data[:first], '\n') - 1
-		if fieldIndent < 0 {
-			fieldIndent = max(indent, 1)
-		}
-		if c := scan.At(data, first); c == '}' && indent < fieldIndent {
-			return first + 1, true
-		} else if c == '{' && (indent < fieldIndent || followsObject(data, first)) {
-			return start + len(bytes.TrimRight(data[start:first], " \t\r\n")), true
-		}
-		lineEnd = lineEndFrom(data, first)
-	}
-	return start + len(bytes.TrimRight(data[start:], " \t\r\n")), false
-}
-
 // followsObject reports whether only white space lies between a closing brace and at.
 func followsObject(data []byte, at int) bool {
 	return bytes.HasSuffix(bytes.TrimRight(data[:at], " \t\r\n"), []byte("}"))
@@ -101,12 +46,15 @@ func cutJSON(data []byte, inArray bool) int {
 			end, whole = brokenEnd(data, at, inArray)
 		}
 		if !whole {
-			return at
+			return beforeIndent(data, at)
 		}
 		cut = end
 	}
-	return len(data)
+	return beforeIndent(data, len(data))
 }
+
+// beforeIndent moves a cut back so that the next record keeps its indentation, which brokenEnd goes by.
+func beforeIndent(data []byte, at int) int { return len(bytes.TrimRight(data[:at], " \t")) }
 
 // syntaxError describes a fault at a place in a record, which may lie past its end.
 func syntaxError(record []byte, at int) *Reject {
