@@ -92,3 +92,16 @@ func TestAtomicRefusesWhatItCannotPromise(t *testing.T) {
 	f.fail("a.csv", "--atomic", "--replace=partitions").says("only ClickHouse")
 	f.fail("a.csv", "--atomic", "--replace=rows").says("foreign key")
 }
+
+func TestInputWithNoBytesDoesNotReplaceTheRows(t *testing.T) {
+	eachDatabase(t, func(f *fixture) {
+		f.create(numbered)
+		f.query("INSERT INTO t VALUES (1, 'note 1')")
+		f.write("a.csv", "")
+		f.fail("a.csv", "--atomic", "--replace=rows").says("no bytes", "unchanged")
+		f.expectRows(1, 1)
+		f.write("a.csv", header)
+		f.load("a.csv", "--atomic", "--replace=rows")
+		f.expectRows(0, 1)
+	})
+}

@@ -42,7 +42,9 @@ func postgresFixture(t *testing.T, db *pgtest.Database) *fixture {
 	return &fixture{T: t, url: db.URL, addr: db.Server.Addr, do: db.Do, dir: t.TempDir()}
 }
 
+// eachDatabase runs beside other tests, as each has its own database and spends much of its time waiting.
 func eachDatabase(t *testing.T, test func(f *fixture)) {
+	t.Parallel()
 	t.Run("clickhouse", func(t *testing.T) { test(newClickHouse(t)) })
 	t.Run("postgres", func(t *testing.T) { test(newPostgres(t)) })
 }

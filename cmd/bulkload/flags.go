@@ -55,7 +55,7 @@ func (f *flags) register(command *cobra.Command) {
 	set.BoolVar(&o.Force, "force", false, "load files again although they are recorded as loaded")
 	set.StringVar(&f.shard, "shard", "", "load only share `I/N` of the files, I from 0")
 	set.Int64Var(&o.MaxErrors, "max-errors", 0, "allow `N` bad rows; -1 allows any number")
-	set.StringVar(&o.RejectsFile, "rejects", "", "keep the allowed bad rows in `FILE`, which can be fixed and loaded")
+	set.StringVar(&o.RejectsFile, "rejects", "", "keep the bad rows in `FILE`, which can be fixed and loaded")
 
 	set.StringVar(&o.Format, "format", "", "the input's `FORMAT`: "+strings.Join(load.Formats, ", "))
 	set.StringVar(&f.delimiter, "delimiter", "", "the `CHARACTER` between fields, or tab")
@@ -141,8 +141,6 @@ func (f *flags) checkCombinations() error {
 		return errors.New("--atomic cannot hold across workers; leave out --shard")
 	case o.Write.Upsert && f.shard != "":
 		return errors.New("--upsert needs its rows in order, which --shard cannot keep")
-	case o.RejectsFile != "" && o.MaxErrors == 0:
-		return errors.New("--rejects keeps the bad rows that are allowed; add --max-errors N, or -1 for any number")
 	case o.Convert.Values.FirstYear != 0 && (o.Convert.Values.FirstYear < 1000 || o.Convert.Values.FirstYear > 9900):
 		return errors.New("--first-year must be a year of four digits, such as 1950")
 	case o.SkipLines < 0:

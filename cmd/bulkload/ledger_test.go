@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"millrace/internal/testserver"
+	"millrace/internal/testserver/chtest"
 )
 
 func TestFileThatIsUnchangedGrownOrReplaced(t *testing.T) {
@@ -137,6 +138,56 @@ func TestEmptiedOrRecreatedTableVoidsItsLedger(t *testing.T) {
 		f.load("a.csv", "b.csv")
 		f.expectRows(201, 1)
 	})
+}
+
+func TestPipeDoesNotHideThatEarlierRowsAreGone(t *testing.T) {
+	eachDatabase(t, func(f *fixture) {
+		f.create(numbered)
+		f.write("a.csv", header+rows(1, 10))
+		f.load("a.csv")
+		for _, flags := range [][]string{{"--atomic", "--replace=rows"}, nil} {
+			if flags == nil {
+				f.query("TRUNCATE TABLE t")
+			}
+			f.stdin = strings.NewReader(header + rows(11, 20))
+			f.load(flags...)
+			f.load("a.csv").counts(10, 0, 0)
+			f.expectRows(20, 1)
+		}
+	})
+}
+
+func TestRowPolicyDoesNotVoidTheLedger(t *testing.T) {
+	const policy = "<databases><default><t><filter>id = 0</filter></t></default></databases></blind>"
+	server := chtest.New(t, chtest.Options{Users: strings.Replace(chtest.User("blind", "blind"), "</blind>", policy, 1)})
+	for _, f := range []*fixture{clickHouseFixture(t, server.Database("default")), newPostgres(t)} {
+		f.create(numbered)
+		if !f.clickHouse {
+			f.query(`CREATE ROLE blind LOGIN PASSWORD 'blind'; GRANT ALL ON t TO blind; GRANT ALL ON SCHEMA public TO blind;
+				ALTER TABLE t ENABLE ROW LEVEL SECURITY; CREATE POLICY blind ON t FOR INSERT WITH CHECK (true)`)
+		}
+		scheme, _, _ := strings.Cut(f.url, ":")
+		f.url = scheme + "://blind:blind@" + f.url[strings.Index(f.url, f.addr):]
+		f.write("a.csv", header+rows(1, 10))
+		for range 2 {
+			f.query("TRUNCATE TABLE t")
+			f.load("a.csv").counts(10, 0, 0)
+			f.load("a.csv").counts(0, 0, 10)
+			f.expectRows(10, 1)
+		}
+	}
+}
+
+func TestTableThatPassesItsRowsOnKeepsItsLedger(t *testing.T) {
+	f := newPostgres(t)
+	f.create(numbered)
+	f.query(`CREATE TABLE inbox (LIKE t);
+		CREATE FUNCTION pass() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN INSERT INTO t SELECT NEW.*; RETURN NULL; END';
+		CREATE TRIGGER pass BEFORE INSERT ON inbox FOR EACH ROW EXECUTE FUNCTION pass()`)
+	f.write("a.csv", header+rows(1, 10))
+	f.load("a.csv", "--table=inbox")
+	f.load("a.csv", "--table=inbox").counts(0, 0, 10)
+	f.expectRows(10, 1)
 }
 
 func TestFourShardsLoadAFolderOnce(t *testing.T) {

@@ -21,7 +21,6 @@ func TestUsage(t *testing.T) {
 		{to + "--shard=4/4", exitUsage, "--shard must be"},
 		{to + "--replace=rows", exitUsage, "needs --atomic"},
 		{to + "--atomic --shard=0/2", exitUsage, "cannot hold across workers"},
-		{to + "--rejects=bad.jsonl", exitUsage, "--max-errors"},
 		{to + "--format=xls", exitUsage, "csv, tsv"},
 		{to + "--delimiter=ab", exitUsage, "one ASCII character"},
 		{to + "--encoding=klingon", exitUsage, "unknown encoding"},

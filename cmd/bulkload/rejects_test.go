@@ -83,3 +83,27 @@ func TestDryRunChecksEveryRowAndWritesNothing(t *testing.T) {
 		}
 	})
 }
+
+func TestRejectsAloneKeepsTheRowThatStopsTheLoad(t *testing.T) {
+	f := newPostgres(t)
+	f.create(numbered)
+	f.write("a.csv", header+rows(1, 2)+"bad,1\nbad,2\n")
+	for range 2 {
+		f.fail("a.csv", "--rejects=bad.jsonl").says("a.csv:4:").counts(0, 0, 0)
+	}
+	if got := f.rejects(); strings.Count(got, "\n") != 1 || !strings.Contains(got, `"raw":"bad,1"`) {
+		t.Fatalf("the rejects are %q", got)
+	}
+}
+
+func TestFileWhoseRowsWereAllRejectedIsTriedAgain(t *testing.T) {
+	eachDatabase(t, func(f *fixture) {
+		f.create(numbered)
+		f.query("INSERT INTO t VALUES (1, 'note 1')")
+		f.write("a.csv", header+rows(2, 5))
+		f.load("a.csv", "--max-errors=-1", "--rename=note=id", "--rename=id=note").counts(0, 4, 0)
+		f.load("a.csv").counts(4, 0, 0)
+		f.load("a.csv").counts(0, 0, 4)
+		f.expectRows(5, 1)
+	})
+}

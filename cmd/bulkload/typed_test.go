@@ -102,27 +102,28 @@ func TestTypedValues(t *testing.T) {
 		{"CAST(NULL, 'Nullable(Int64)')", "Int64", "bigint NOT NULL", ""},
 		{`'a\0b'`, "", "text", ""},
 	}
+	check := func(f *fixture, format string) {
+		var values, columns, want []string
+		for i, c := range cases {
+			column := map[bool]string{true: c.clickHouse, false: c.postgres}[f.clickHouse]
+			switch {
+			case column == "":
+			case c.want != "":
+				values, columns, want = append(values, fmt.Sprint(c.value, " AS c", i)), append(columns, fmt.Sprint("c", i, " ", column)), append(want, c.want)
+			case format == "Arrow" == (i%2 == 0): // the formats take turns, since they share these casts
+				f.create("v " + column)
+				f.fail(f.write("in", export(t, "SELECT "+c.value+" AS v", format))).says(`in: row 1: column "v"`)
+				f.query("DROP TABLE t")
+			}
+		}
+		f.create(strings.Join(columns, ", "))
+		if r := f.load(f.write("in", export(t, "SELECT "+strings.Join(values, ", "), format))); r.Rounded != 1 {
+			f.Errorf("one value was rounded, but the summary is %s", r.stdout)
+		}
+		f.expect("SELECT * FROM t", strings.Join(want, "\t"))
+	}
 	for _, format := range []string{"Arrow", "Parquet"} {
-		eachDatabase(t, func(f *fixture) {
-			var values, columns, want []string
-			for i, c := range cases {
-				column := map[bool]string{true: c.clickHouse, false: c.postgres}[f.clickHouse]
-				switch {
-				case column == "":
-				case c.want != "":
-					values, columns, want = append(values, fmt.Sprint(c.value, " AS c", i)), append(columns, fmt.Sprint("c", i, " ", column)), append(want, c.want)
-				case format == "Arrow" == (i%2 == 0): // the formats take turns, since they share these casts
-					f.create("v " + column)
-					f.fail(f.write("in", export(t, "SELECT "+c.value+" AS v", format))).says(`in: row 1: column "v"`)
-					f.query("DROP TABLE t")
-				}
-			}
-			f.create(strings.Join(columns, ", "))
-			if r := f.load(f.write("in", export(t, "SELECT "+strings.Join(values, ", "), format))); r.Rounded != 1 {
-				f.Errorf("one value was rounded, but the summary is %s", r.stdout)
-			}
-			f.expect("SELECT * FROM t", strings.Join(want, "\t"))
-		})
+		t.Run(format, func(t *testing.T) { eachDatabase(t, func(f *fixture) { check(f, format) }) })
 	}
 }
 

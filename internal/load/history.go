@@ -86,17 +86,20 @@ func (l *loader) readLedger(ctx context.Context) error {
 		}
 	}
 	keeper, ok := l.table.(sink.Bookkeeper)
-	if !ok || l.DryRun || len(names) == 0 {
+	if !ok || l.DryRun {
 		return nil
 	}
+	// A pipe records nothing, but its rows would hide from later runs that the table was emptied or replaced.
 	ledger := keeper.Ledger()
 	entries, err := ledger.Read(ctx, append(names, l.forcedName()))
-	if sink.CauseOf(err) == sink.Denied {
+	switch needless := len(names) == 0 && l.Replace == sink.ReplaceNothing; {
+	case sink.CauseOf(err) == sink.Denied, needless && err != nil:
 		l.notef("cannot keep the ledger %s, so running this again would load its rows again: %v", sink.LedgerTable, err)
 		return nil
-	}
-	if err != nil {
+	case err != nil:
 		return fmt.Errorf("read the ledger: %w", err)
+	case needless:
+		return nil
 	}
 	l.ledger, h.entries, h.readAt = ledger, entries, time.Now()
 	h.index()
@@ -141,5 +144,8 @@ func (h *history) loadsOf(source *file.Source) (loads []*pastLoad, next int64) {
 	if len(loads) > 0 {
 		next = max(next, loads[0].first().Generation+1)
 	}
-	return slices.DeleteFunc(loads, func(load *pastLoad) bool { return load.first().Generation < h.floor }), next
+	return slices.DeleteFunc(loads, func(load *pastLoad) bool {
+		// A load that rejected every row is tried again, as the flags or the table may have been put right.
+		return load.first().Generation < h.floor || load.finished() && load.rows() == 0 && load.rejected() > 0
+	}), next
 }

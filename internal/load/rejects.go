@@ -173,7 +173,7 @@ func (l *loader) errorsLeft() int64 {
 	return max(0, l.MaxErrors-l.rejects.count)
 }
 
-// reject accounts for bad rows of a job, and fails at the first that is not allowed.
+// reject accounts for bad rows of a job, and fails at the first that is not allowed, which it also keeps.
 func (l *loader) reject(j *job, bad []convert.Reject) error {
 	if len(bad) == 0 {
 		return nil
@@ -186,6 +186,9 @@ func (l *loader) reject(j *job, bad []convert.Reject) error {
 		tooMany error
 	)
 	for i := range bad {
+		if r.file != nil {
+			r.encode(&lines, j, &bad[i])
+		}
 		if r.count++; l.MaxErrors >= 0 && r.count > l.MaxErrors {
 			tooMany = errors.New(j.describe(&bad[i]))
 			if l.MaxErrors > 0 {
@@ -195,9 +198,6 @@ func (l *loader) reject(j *job, bad []convert.Reject) error {
 		}
 		if r.shown++; r.shown <= maxShownRejects {
 			l.notef("rejected %s", j.describe(&bad[i]))
-		}
-		if r.file != nil {
-			r.encode(&lines, j, &bad[i])
 		}
 	}
 	if lines.Len() > 0 {

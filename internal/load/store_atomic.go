@@ -19,6 +19,8 @@ type atomicStore struct {
 	stage   sink.Stage
 	entries []sink.Entry
 	total   Counts
+	// sawBytes says that some source was not empty.
+	sawBytes bool
 }
 
 func (l *loader) loadAtomically(ctx context.Context) error {
@@ -35,6 +37,9 @@ func (l *loader) loadAtomically(ctx context.Context) error {
 	s := &atomicStore{loader: l, stage: stage}
 	if err := l.pump(ctx, s); err != nil {
 		return err
+	}
+	if l.Replace == sink.ReplaceRows && !s.sawBytes {
+		return errors.New("the input has no bytes, as after a failed export, so it does not replace the rows; to empty the table, use TRUNCATE")
 	}
 	if slices.ContainsFunc(s.entries, func(e sink.Entry) bool { return l.history.byPath[e.Path].mayBeRunning() }) {
 		l.history.awaitLease()
@@ -64,6 +69,7 @@ func (s *atomicStore) write(ctx context.Context, in *insert) error {
 	if in.recorded() {
 		s.entries = append(s.entries, in.entries()...)
 	}
+	s.sawBytes = s.sawBytes || slices.ContainsFunc(in.jobs, func(j *job) bool { return len(j.file.content.Head) > 0 })
 	counts := in.tally()
 	s.total.add(counts)
 	s.Progress.rows.Add(counts.RowsLoaded)

@@ -260,6 +260,15 @@ func (c cluster) testHome(t *testing.T) {
 	if a, b := homeOf(replicas.open(t, 0, "")), homeOf(replicas.open(t, 1, "")); a != c[0].Server.Addr || b != a {
 		t.Errorf("the homes of a replicated table are %s and %s", a, b)
 	}
+	// An empty replica that is cut off says nothing of the others.
+	replica := replicas.open(t, 0, "")
+	if empty, err := replica.db.isEmpty(t.Context(), replica.name, replica.engine); empty || !strings.Contains(fmt.Sprint(err), "cannot tell whether") {
+		t.Errorf("a read-only replica is taken as empty: %t, %v", empty, err)
+	}
+	spread := c.open(t, 0, "")
+	if empty, err := spread.db.isEmpty(t.Context(), spread.name, spread.engine); !empty {
+		t.Errorf("an empty Distributed table is not taken as empty: %v", err)
+	}
 	c.each(t, "CREATE TABLE plain (n UInt32)"+withWindow)
 	ledger := tableOf(t, openDB(t, through(c[0], c[1].Server.Addr, c[0].Server.Addr)), "plain").Ledger().(sink.IntentLedger)
 	_, err := ledger.Read(t.Context(), []string{"file"})

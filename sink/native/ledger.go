@@ -21,12 +21,8 @@ const (
 	settledPoll    = 200 * time.Millisecond
 )
 
-var (
-	// sharedEngine matches tables that stand for the same rows on hosts that may each give them another UUID.
-	sharedEngine = regexp.MustCompile(`^(Replicated|Shared|Distributed)`)
-	// readableEngine matches tables in which a SELECT finds the rows that were inserted.
-	readableEngine = regexp.MustCompile(`(MergeTree|Log|Memory|Distributed|Buffer)$`)
-)
+// sharedEngine matches tables that stand for the same rows on hosts that may each give them another UUID.
+var sharedEngine = regexp.MustCompile(`^(Replicated|Shared|Distributed)`)
 
 // A ledger is only ever appended to. An entry has a row for each state that it
 // has been in, and a row with no path starts an epoch, which voids those before it.
@@ -131,7 +127,7 @@ func (l *ledger) Read(ctx context.Context, files []string) ([]sink.Entry, error)
 	}
 	l.epoch, _ = strconv.ParseInt(latest[0][0], 10, 64)
 	if latest[0][1] == "1" {
-		empty, err := l.isEmpty(ctx, engine)
+		empty, err := l.table.seenFrom(l.home).isEmpty(ctx, l.table.name, engine)
 		if empty {
 			err = l.startEpoch(ctx)
 		}
@@ -148,17 +144,6 @@ func (l *ledger) startEpoch(ctx context.Context) error {
 	return l.Write(ctx, []sink.Entry{{State: sink.Withdrawn}})
 }
 
-func (l *ledger) isEmpty(ctx context.Context, engine string) (bool, error) {
-	if !readableEngine.MatchString(engine) {
-		return false, nil
-	}
-	rows, err := l.table.seenFrom(l.home).Query(ctx, "SELECT 1 FROM "+l.table.name.sql()+" LIMIT 1")
-	if sink.CauseOf(err) == sink.Denied {
-		return false, nil
-	}
-	return err == nil && len(rows) == 0, err
-}
-
 // readSettled waits for inserts that a killed process left running. If the table is
 // then empty, claims that are no longer fresh cannot have been stored.
 func (l *ledger) readSettled(ctx context.Context, files []string, engine string) ([]sink.Entry, error) {
@@ -171,7 +156,7 @@ func (l *ledger) readSettled(ctx context.Context, files []string, engine string)
 		if err := l.awaitInserts(ctx, claims); err != nil {
 			return nil, err
 		}
-		empty, err := l.isEmpty(ctx, engine)
+		empty, err := l.table.seenFrom(l.home).isEmpty(ctx, l.table.name, engine)
 		if err != nil || !empty {
 			return entries, err
 		}

@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"sync"
 	"time"
 
@@ -56,7 +57,14 @@ func Open(ctx context.Context, url string) (*Database, error) {
 	return db, nil
 }
 
+// spiltPassword matches a URL whose password has a bare @ or /. Part of it would be
+// taken for the host or database, looked up, and quoted in errors.
+var spiltPassword = regexp.MustCompile(`^\w+://[^@/]*[@/][^?]*(\?[^=]*)?@`)
+
 func parseConfig(url string) (*pgconn.Config, error) {
+	if spiltPassword.MatchString(url) {
+		return nil, failure(sink.Invalid, "the PostgreSQL URL is malformed; in a user, password or database, write @ as %%40 and / as %%2F")
+	}
 	config, err := pgconn.ParseConfig(url)
 	if err != nil {
 		if parse, ok := errors.AsType[*pgconn.ParseConfigError](err); ok {

@@ -130,3 +130,16 @@ func TestServerSettings(t *testing.T) {
 	wantRefusals(t, f.insertSifted(table, f.rows(table, `{"a":"é"} {"a":"日"}`)), "0.1 a character with byte sequence")
 	f.want("SELECT ascii(a), length(a) FROM t", "233|1")
 }
+
+func TestNoPartOfAPasswordIsTakenForAHostOrDatabase(t *testing.T) {
+	for _, password := range []string{"a@hush", "12/hush", "/hush", "a@b?hush", "a@b=hush"} {
+		_, err := parseConfig("postgres://ann:" + password + "@127.0.0.1/shop")
+		if wantError(t, err, sink.Invalid, "%40"); strings.Contains(err.Error(), "hush") {
+			t.Errorf("the password is in %q", err)
+		}
+	}
+	for _, url := range []string{"postgres://ann:a%40b@127.0.0.1/shop?application_name=a@b", "postgres://127.0.0.1/shop?user=ann@corp"} {
+		_, err := parseConfig(url)
+		testserver.Check(t, err)
+	}
+}

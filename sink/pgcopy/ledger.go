@@ -17,6 +17,8 @@ const ledgerLock = "1835625580"
 type ledger struct {
 	table *Table
 	name  string
+	// isEmpty is SQL that is true if the table is known to have no rows. Read sets it.
+	isEmpty string
 }
 
 // Ledger implements sink.Bookkeeper. The result is a sink.TxLedger.
@@ -40,6 +42,7 @@ func (l *ledger) create(ctx context.Context) error {
 	// but not to another table of the same name. The key keeps a part of a file from being stored twice.
 	return l.table.db.createTable(ctx, l.name, "CREATE TABLE "+l.name+" (target regclass NOT NULL, "+columns.String()+`
 		is_empty boolean GENERATED ALWAYS AS (range_start = range_end) STORED,
+		diverted boolean NOT NULL,
 		recorded_at timestamptz NOT NULL DEFAULT now(),
 		PRIMARY KEY (target, path, generation, range_start, is_empty))`)
 }
@@ -79,10 +82,13 @@ func (l *ledger) voidIfEmptied(ctx context.Context, tx *Tx) error {
 	if rights[0][0] != "t" || rights[0][1] != "t" {
 		return failure(sink.Denied, "this role needs SELECT, INSERT and DELETE on %s", l.name)
 	}
-	if seesAllRows := rights[0][2] == "t"; !seesAllRows || l.table.layout.Kind == "v" {
-		return nil
+	if seesAllRows := rights[0][2] == "t"; seesAllRows && l.table.layout.Kind != "v" {
+		l.isEmpty = "NOT EXISTS (SELECT FROM " + l.table.Name() + ")"
+	} else { // only TRUNCATE shows
+		l.isEmpty = "(SELECT relkind = 'r' AND NOT relhassubclass AND pg_relation_size(oid) = 0 FROM pg_class WHERE oid = $1::oid)"
 	}
-	_, err = tx.Exec(ctx, "DELETE FROM "+l.name+" WHERE target = $1::oid AND NOT EXISTS (SELECT FROM "+l.table.Name()+")", l.table.oid)
+	_, err = tx.Exec(ctx, "DELETE FROM "+l.name+" WHERE target = $1::oid AND "+l.isEmpty+
+		" AND NOT EXISTS (SELECT FROM "+l.name+" WHERE target = $1::oid AND diverted)", l.table.oid)
 	return err
 }
 
@@ -124,6 +130,11 @@ func (l *ledger) insert(ctx context.Context, tx *Tx, entries []sink.Entry) (adde
 	for i, column := range columns {
 		args, arrays[i] = append(args, Array(column)), fmt.Sprintf("$%d::%s[]", i+2, entryColumnType(i))
 	}
-	return tx.Exec(ctx, "INSERT INTO "+l.name+" (target, "+strings.Join(sink.EntryColumns, ", ")+
-		") SELECT $1::oid, * FROM unnest("+strings.Join(arrays, ", ")+") ON CONFLICT DO NOTHING", args...)
+	// Where a trigger or rule sends the rows elsewhere, an empty table is no sign that they are gone.
+	diverted, names := "false", strings.Join(sink.EntryColumns, ", ")
+	if l.table.layout.Triggers || l.table.layout.Intercepted {
+		diverted = "row_count > 0 AND " + l.isEmpty
+	}
+	return tx.Exec(ctx, "INSERT INTO "+l.name+" (target, diverted, "+names+") SELECT $1::oid, "+diverted+
+		", * FROM unnest("+strings.Join(arrays, ", ")+") AS entry ("+names+") ON CONFLICT DO NOTHING", args...)
 }

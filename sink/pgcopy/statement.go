@@ -113,8 +113,8 @@ func (s statement) value(column int) string {
 	switch {
 	case place < 0:
 		return "DEFAULT"
-	case c.intervalModifier != 0:
-		return fmt.Sprintf("pg_catalog.interval_in(%s::cstring, 0, %d)", value, c.intervalModifier)
+	case c.parser != "":
+		return fmt.Sprintf(c.parser, value)
 	case c.text && s.staging != "":
 		return value + "::" + c.castTo
 	}
@@ -124,7 +124,7 @@ func (s statement) value(column int) string {
 // parameterType returns the type and the format code of the column's parameter.
 func (c *column) parameterType() (oid uint32, format int16) {
 	switch {
-	case c.codec.intervalModifier != 0:
+	case c.codec.parser != "":
 		return oidCString, 0
 	case c.codec.text:
 		return c.Type, 0

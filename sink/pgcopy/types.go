@@ -1,6 +1,7 @@
 package pgcopy
 
 import (
+	"fmt"
 	"math"
 	"time"
 
@@ -9,6 +10,7 @@ import (
 
 const (
 	oidTimestampTZ = 1184
+	oidInterval    = 1186
 	oidCString     = 2275
 
 	// PostgreSQL counts time from 2000, and batches from 1970.
@@ -35,9 +37,9 @@ type codec struct {
 	// castTo is then the type with no domain or length: a cast would cut a value
 	// to fit those, where storing it refuses.
 	castTo string
-	// intervalModifier is set for a type such as INTERVAL MINUTE TO SECOND, whose
-	// text the server reads according to its fields.
-	intervalModifier int
+	// parser is set for a type such as INTERVAL MINUTE TO SECOND, whose text a cast
+	// would read without regard to its fields. It is SQL, with %s for the text.
+	parser string
 	// exact says that two values are equal only if their bytes are.
 	exact bool
 	// An array has these.
@@ -85,8 +87,10 @@ func (m *typeMapper) codec(r resolvedType, name string) *codec {
 	if c == nil {
 		c = textCodec(-1, false)
 		c.text, c.castTo, c.typ.Parsed = true, r.base.Spelling, r.base.Category != "S"
-		if r.base.Builtin && r.base.Name == "interval" {
-			c.intervalModifier = r.modifier
+		if r.base.OID == oidInterval {
+			c.parser = fmt.Sprintf("pg_catalog.interval_in(%%s::cstring, 0, %d)", r.modifier)
+		} else if r.base.Element == oidInterval {
+			c.parser = fmt.Sprintf("pg_catalog.array_in(%%s::cstring, %d, %d)::text::interval[]", oidInterval, r.modifier)
 		}
 	}
 	c.typ.Name = name
@@ -161,11 +165,12 @@ func textCodec(modifier int, exact bool) *codec {
 }
 
 func numericCodec(modifier int) *codec {
-	modifier -= modifierHeader
-	precision, scale := modifier>>16, modifier&0x7ff
-	// A negative scale reads as a large one here. The server applies both.
-	if modifier < 0 || scale > precision {
+	if modifier -= modifierHeader; modifier < 0 {
 		return &codec{typ: &batch.Type{Kind: batch.Numeric}, op: opNumeric}
+	}
+	precision, scale := modifier>>16, int(int16(modifier<<5)>>5) // the scale is eleven bits, signed
+	if precision > 38 || scale < 0 || scale > precision {
+		return &codec{typ: &batch.Type{Kind: batch.Numeric, Precision: precision, Scale: scale}, op: opNumeric}
 	}
 	typ := &batch.Type{Kind: batch.Decimal, Precision: precision, Scale: scale, Special: true}
 	c := &codec{typ: typ, factor: int64(math.Pow10(-scale & 3)), exact: true}
@@ -174,10 +179,8 @@ func numericCodec(modifier int) *codec {
 		c.op, typ.Width = opDecimal4, 4
 	case precision <= 18:
 		c.op, typ.Width = opDecimal8, 8
-	case precision <= 38:
-		c.op, typ.Width = opDecimal16, 16
 	default:
-		c.op, c.exact, typ.Kind, typ.Special = opNumeric, false, batch.Numeric, false
+		c.op, typ.Width = opDecimal16, 16
 	}
 	return c
 }

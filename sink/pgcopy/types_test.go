@@ -162,6 +162,7 @@ func typeCases(d dice) []typeCase {
 		{"pair", func() string { return "(" + small() + ",x)" }, ""},
 		{"hstore", func() string { return "a=>" + small() }, ""},
 		{"interval year", small, ""},
+		{"interval year[]", func() string { return d.list(2, small) }, "{}|{{1},{2}}"},
 		{"interval minute to second", func() string { return d.clock(0)[3:] }, ""},
 	}
 	for _, scalar := range scalars {
@@ -293,6 +294,8 @@ func TestValueRules(t *testing.T) {
 		{"out of range", "v smallint", "40000\n", nil, 1, 0},
 		{"impossible date", "v date", "2023-02-30\n", nil, 1, 0},
 		{"rounding", "v numeric(10,2)", "2.678\n", []string{"2.68"}, 0, 1},
+		{"rounding to hundreds", "v numeric(3,-2)", "150\n-49\n300\n99950\n", []string{"200", "0", "300"}, 1, 2},
+		{"more places than digits", "v numeric(2,4)", "0.00125\n0.01\n", []string{"0.0013"}, 1, 1},
 		{"end marker", "v text", "one\n\\.\nthree\n", []string{"one", `\.`, "three"}, 0, 0},
 		{"inner quotes", "id int, v text", "1,5\" nail\n2,7\" nail\n3,bolt\n", []string{`5" nail`, `7" nail`, "bolt"}, 0, 0},
 		{"null and empty", "id int, v text", "1,\n2,\"\"\n3,NULL\n", []string{`\N`, "", "NULL"}, 0, 0},
@@ -313,6 +316,11 @@ func TestValueRules(t *testing.T) {
 			}
 		})
 	}
+	f.run("dimensions declared later", func(f *fixture) {
+		table := f.create("CREATE TABLE t (v int[]); ALTER TABLE t ALTER v TYPE int[][]")
+		f.insert(table, `{"v":[[1,2],[3,4]]}`)
+		f.want("TABLE t", "{{1,2},{3,4}}")
+	})
 	f.run("more digits than the wire can count", func(f *fixture) {
 		table := f.create("CREATE TABLE t (v numeric NOT NULL)")
 		block := table.Schema().NewBlock()

@@ -20,7 +20,8 @@ import (
 
 func TestList(t *testing.T) {
 	t.Chdir(t.TempDir())
-	for _, name := range []string{"a.csv", "b[1].csv", "in/c.csv", "in/_SUCCESS", "in/.c.crc", "in/_temporary/d.csv", "in/_k=v/e.csv"} {
+	for _, name := range []string{"a.csv", "b[1].csv", "in/c.csv", "in/_SUCCESS", "in/.c.crc", "in/_temporary/d.csv", "in/_k=v/e.csv",
+		"_raw/f.csv", "_raw/_temporary/f.csv"} {
 		testserver.Check(t, os.MkdirAll(filepath.Dir(name), 0o755))
 		testserver.Check(t, os.WriteFile(name, nil, 0o644))
 	}
@@ -30,6 +31,8 @@ func TestList(t *testing.T) {
 		"b[1].csv - - a.csv":     "b[1].csv stdin a.csv",
 		"**/*.csv":               "a.csv b[1].csv in/_k=v/e.csv in/c.csv",
 		"in/_SUCCESS in/_t*/*":   "in/_SUCCESS in/_temporary/d.csv",
+		"./in/*":                 "in/_k=v/e.csv in/c.csv",
+		"_raw/**":                "_raw/f.csv",
 		"*.json":                 "*.json: no files found",
 		"absent":                 "absent: no such file or directory",
 		"ftp://user:secret@host": "cannot read ftp:// URLs; use a path, http://, https:// or s3://",

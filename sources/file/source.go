@@ -197,7 +197,10 @@ func hidden(name string) bool {
 // hiddenFrom reports whether a match leads through a hidden name that the pattern does not ask for.
 func hiddenFrom(pattern, match string) bool {
 	for name := range strings.SplitSeq(match, "/") {
-		if hidden(name) && !strings.Contains("/"+pattern, "/"+name[:1]) {
+		asks := func(part string) bool {
+			return strings.HasPrefix(part, name[:1]) && doublestar.MatchUnvalidated(part, name)
+		}
+		if hidden(name) && !slices.ContainsFunc(strings.Split(pattern, "/"), asks) {
 			return true
 		}
 	}

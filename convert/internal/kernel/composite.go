@@ -133,7 +133,8 @@ func (k *list) malformed() *Problem {
 	if k.typ.Kind == batch.Map {
 		return invalid(`a map such as {"a": 1}`)
 	}
-	return invalid("an array such as [1, 2] or {1,2}, with as many dimensions as the column")
+	return &Problem{Invalid, "is not an array such as [1, 2] or {1,2}, with as many dimensions as the column",
+		"correct the value, or declare the column with the value's dimensions"}
 }
 
 // sprint splits JSON that the decoder has checked.
