@@ -6,8 +6,6 @@ import (
 	"bytes"
 	"flag"
 	"fmt"
-	"os"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -108,21 +106,12 @@ func BenchmarkBacklog(b *testing.B) {
 	p.finish(messages)
 	db.Server.Kill()
 	time.Sleep(5 * time.Second)
-	b.ReportMetric(peakMiB(b, f.members[0]), "stopped-MiB")
+	b.ReportMetric(residentMiB(b, f.members[0], "VmHWM"), "stopped-MiB")
 
 	testserver.Check(b, db.Server.Start())
 	waitFor(b, "the backlog to load", func() bool { time.Sleep(time.Second); return count(b, db) >= messages })
-	b.ReportMetric(peakMiB(b, f.members[0]), "caught-up-MiB")
+	b.ReportMetric(residentMiB(b, f.members[0], "VmHWM"), "caught-up-MiB")
 	if f.drain(); count(b, db) != messages {
 		b.Fatalf("%d rows, want %d", count(b, db), messages)
 	}
-}
-
-// peakMiB needs Linux.
-func peakMiB(b *testing.B, member *testserver.Child) float64 {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", member.Cmd.Process.Pid))
-	testserver.Check(b, err)
-	kib, err := strconv.ParseFloat(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1]), 64)
-	testserver.Check(b, err)
-	return kib / 1024
 }
