@@ -20,6 +20,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
+	"golang.org/x/sync/errgroup"
 
 	"millrace/internal/config"
 	"millrace/internal/testserver"
@@ -51,7 +52,8 @@ const (
 	periodicTable = `CREATE TABLE events (kafka_partition Int32, kafka_offset Int64 CODEC(Delta, LZ4), id Int32, at DateTime('UTC'),
 		kind LowCardinality(String), amount Float64, tags Array(UInt16), path String, agent LowCardinality(String))
 		ENGINE = MergeTree ORDER BY (kafka_partition, kafka_offset)
-		SETTINGS non_replicated_deduplication_window = 10000, old_parts_lifetime = 10`
+		SETTINGS non_replicated_deduplication_window = 10000, old_parts_lifetime = 10,
+		min_bytes_for_wide_part = 0, min_compress_block_size = 1048576`
 	periodicRow = `at = toDateTime('2026-01-01', 'UTC') + id AND kind = concat('k', toString(id % 7)) AND amount = id * 3 + 0.25
 		AND tags = [id, 7] AND path = concat('/items/', toString(id)) AND length(agent) = 70`
 )
@@ -67,20 +69,22 @@ func TestEndurance(t *testing.T) {
 	feed := newFeeder(t, topic)
 	feed.fill(nil)
 	f.join()
+	waitFor(t, "the first batch", func() bool { return feed.topUp() > 0 })
+	before := feed.topUp()
 
 	var resident []float64
 	for began, minute := time.Now(), 1; time.Since(began) < *duration; time.Sleep(200 * time.Millisecond) {
 		if dead(f.members[0]) {
 			t.Fatal("ingestd stopped")
 		}
-		stored := feed.topUp()
+		stored := feed.topUp() - before
 		resident = append(resident, residentMiB(t, f.members[0], "VmRSS"))
 		if time.Since(began) > time.Duration(minute)*time.Minute {
 			t.Logf("minute %d: %d messages, %.0f MiB", minute, stored, resident[len(resident)-1])
 			minute++
 		}
 	}
-	stored, peak := feed.topUp(), residentMiB(t, f.members[0], "VmHWM")
+	stored, peak := feed.topUp()-before, residentMiB(t, f.members[0], "VmHWM")
 	t.Logf("%d messages in %s, %.0f a second; the backlog was never below %d; %d joins of the group",
 		stored, *duration, float64(stored)/duration.Seconds(), feed.leastWaiting, strings.Count(f.logged(), "joined the group"))
 	if feed.leastWaiting == 0 {
@@ -139,21 +143,25 @@ func residentMiB(t testing.TB, member *testserver.Child, field string) float64 {
 
 // A feeder keeps a topic's backlog full, and deletes what the group has stored.
 type feeder struct {
-	t      *testing.T
-	topic  *kafkatest.Topic
-	client *kgo.Client
-	batch  []byte
-	ends   []int64
+	t     *testing.T
+	topic *kafkatest.Topic
+	// Each partition has a connection of its own, as a broker serves one in turn.
+	clients []*kgo.Client
+	batch   []byte
+	ends    []int64
 	// leastWaiting is the smallest backlog that any top-up found, after the first.
 	leastWaiting int64
 	deleted      time.Time
 }
 
 func newFeeder(t *testing.T, topic *kafkatest.Topic) *feeder {
-	return &feeder{
+	f := &feeder{
 		t: t, topic: topic, batch: periodicBatch(t), ends: make([]int64, topic.Partitions), leastWaiting: backlog * int64(topic.Partitions),
-		client: topic.Broker.Client(t, kgo.MaxVersions(kversion.V3_9_0())), // later versions name a topic by its id
 	}
+	for range topic.Partitions {
+		f.clients = append(f.clients, topic.Broker.Client(t, kgo.MaxVersions(kversion.V3_9_0()))) // later versions name a topic by its id
+	}
+	return f
 }
 
 func periodicBatch(t *testing.T) []byte {
@@ -179,7 +187,7 @@ func periodicBatch(t *testing.T) []byte {
 
 // topUp returns the number of messages that the group has stored.
 func (f *feeder) topUp() int64 {
-	admin := kadm.NewClient(f.client)
+	admin := kadm.NewClient(f.clients[0])
 	commits, err := admin.FetchOffsets(f.t.Context(), f.topic.Name)
 	if f.deleted.IsZero() && (errors.Is(err, kerr.GroupIDNotFound) || kerr.IsRetriable(err)) {
 		err = nil // the group has yet to begin
@@ -199,24 +207,31 @@ func (f *feeder) topUp() int64 {
 }
 
 func (f *feeder) fill(commits kadm.OffsetResponses) (stored, waiting int64) {
+	var producers errgroup.Group
 	for partition := range int32(len(f.ends)) {
 		commit, _ := commits.Lookup(f.topic.Name, partition)
 		stored, waiting = stored+commit.At, waiting+f.ends[partition]-commit.At
-		for f.ends[partition] < commit.At+backlog {
-			f.produce(partition)
-		}
+		producers.Go(func() error { return f.produceUpTo(partition, commit.At+backlog) })
 	}
+	testserver.Check(f.t, producers.Wait())
 	return stored, waiting
 }
 
-func (f *feeder) produce(partition int32) {
+func (f *feeder) produceUpTo(partition int32, end int64) error {
 	request := kmsg.NewPtrProduceRequest()
 	request.Topics = []kmsg.ProduceRequestTopic{{
 		Topic: f.topic.Name, Partitions: []kmsg.ProduceRequestTopicPartition{{Partition: partition, Records: f.batch}},
 	}}
-	response, err := request.RequestWith(f.t.Context(), f.client.SeedBrokers()[0])
-	testserver.Check(f.t, err)
-	result := response.Topics[0].Partitions[0]
-	testserver.Check(f.t, kerr.ErrorForCode(result.ErrorCode))
-	f.ends[partition] = result.BaseOffset + period
+	for f.ends[partition] < end {
+		response, err := request.RequestWith(f.t.Context(), f.clients[partition].SeedBrokers()[0])
+		if err != nil {
+			return err
+		}
+		result := response.Topics[0].Partitions[0]
+		if err := kerr.ErrorForCode(result.ErrorCode); err != nil {
+			return err
+		}
+		f.ends[partition] = result.BaseOffset + period
+	}
+	return nil
 }
