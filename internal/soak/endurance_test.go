@@ -12,6 +12,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -72,21 +73,28 @@ func TestEndurance(t *testing.T) {
 	waitFor(t, "the first batch", func() bool { return feed.topUp() > 0 })
 	before := feed.topUp()
 
+	began := time.Now()
 	var resident []float64
-	for began, minute := time.Now(), 1; time.Since(began) < *duration; time.Sleep(200 * time.Millisecond) {
+	var sampler sync.WaitGroup
+	sampler.Go(func() {
+		for ; time.Since(began) < *duration && !dead(f.members[0]); time.Sleep(250 * time.Millisecond) {
+			resident = append(resident, residentMiB(t, f.members[0], "VmRSS"))
+		}
+	})
+	for minute := 1; time.Since(began) < *duration; time.Sleep(100 * time.Millisecond) {
 		if dead(f.members[0]) {
 			t.Fatal("ingestd stopped")
 		}
-		stored := feed.topUp() - before
-		resident = append(resident, residentMiB(t, f.members[0], "VmRSS"))
-		if time.Since(began) > time.Duration(minute)*time.Minute {
-			t.Logf("minute %d: %d messages, %.0f MiB", minute, stored, resident[len(resident)-1])
+		if stored := feed.topUp() - before; time.Since(began) > time.Duration(minute)*time.Minute {
+			t.Logf("minute %d: %d messages, %.0f MiB", minute, stored, residentMiB(t, f.members[0], "VmRSS"))
 			minute++
 		}
 	}
+	sampler.Wait()
+	took := time.Since(began).Round(time.Second)
 	stored, peak := feed.topUp()-before, residentMiB(t, f.members[0], "VmHWM")
 	t.Logf("%d messages in %s, %.0f a second; the backlog was never below %d; %d joins of the group",
-		stored, *duration, float64(stored)/duration.Seconds(), feed.leastWaiting, strings.Count(f.logged(), "joined the group"))
+		stored, took, float64(stored)/took.Seconds(), feed.leastWaiting, strings.Count(f.logged(), "joined the group"))
 	if feed.leastWaiting == 0 {
 		t.Error("the backlog ran out, so this was not the full rate")
 	}
@@ -171,7 +179,7 @@ func periodicBatch(t *testing.T) []byte {
 		record.Length = int32(len(record.AppendTo(nil)) - 1) // less the one byte of a zero length
 		records = record.AppendTo(records)
 	}
-	compressor, err := kgo.DefaultCompressor(kgo.Lz4Compression())
+	compressor, err := kgo.DefaultCompressor(kgo.SnappyCompression())
 	testserver.Check(t, err)
 	records, codec := compressor.Compress(new(bytes.Buffer), records)
 	now := time.Now().UnixMilli()
