@@ -124,8 +124,8 @@ type Ledger interface {
 // A TxLedger commits entries with their rows.
 type TxLedger interface {
 	Ledger
-	// Record adds one batch's entries to tx. If an earlier attempt has committed
-	// them, it says so and adds nothing. It can fail with ErrContested.
+	// Record adds one batch's entries to tx, after its rows. If an earlier attempt has
+	// committed them, it says so and adds nothing. It can fail with ErrContested.
 	Record(ctx context.Context, tx Tx, entries []Entry) (committed bool, err error)
 }
 

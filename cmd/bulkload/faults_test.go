@@ -124,6 +124,27 @@ func TestLostAnswerIsRetriedWithoutRepeatingRows(t *testing.T) {
 	})
 }
 
+func TestLostCommitIsRetriedAndItsTableCanStillBeEmptied(t *testing.T) {
+	f := newPostgres(t)
+	f.create(numbered)
+	f.query(`CREATE FUNCTION keep() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NEW; END';
+		CREATE TRIGGER keep BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION keep()`)
+	f.write("a.csv", header+rows(1, 10))
+	var sent, lost atomic.Bool
+	f.proxy().SetHook(func(p testserver.Packet) testserver.Verdict {
+		if bytes.Contains(p.Data, []byte("note 10")) {
+			sent.Store(true)
+		} else if sent.Load() && p.ToServer && bytes.Contains(p.Data, []byte("COMMIT")) && !lost.Swap(true) {
+			return testserver.Cut
+		}
+		return testserver.Forward
+	})
+	f.load("a.csv").counts(10, 0, 0).says("trying again")
+	f.expectRows(10, 1)
+	f.query("TRUNCATE t")
+	f.load("a.csv").counts(10, 0, 0)
+}
+
 func TestLostAnswerFromAPipeIsReported(t *testing.T) {
 	f := newPostgres(t)
 	f.create(numbered)

@@ -70,18 +70,18 @@ func (s *txStore) commit(ctx context.Context, in *insert) error {
 }
 
 func (s *txStore) attempt(ctx context.Context, in *insert, b *batch.Batch, begun func()) error {
+	if in.inDoubt {
+		if committed, err := s.wasCommitted(ctx, in); committed || err != nil {
+			return err
+		}
+		in.inDoubt = false
+	}
 	tx, err := s.database.Begin(ctx)
 	begun()
 	if err != nil {
 		return err
 	}
 	defer tx.Rollback()
-	// After a lost answer the ledger is asked first, as it knows whether the rows are in.
-	if in.inDoubt {
-		if committed, err := s.ledger.Record(ctx, tx, in.entries()); committed || err != nil {
-			return err
-		}
-	}
 	if len(b.Blocks) > 0 {
 		if err := tx.Insert(ctx, s.table, b); err != nil {
 			return err
@@ -90,7 +90,7 @@ func (s *txStore) attempt(ctx context.Context, in *insert, b *batch.Batch, begun
 	if err := s.awaitTurn(ctx, in, tx); err != nil {
 		return err
 	}
-	if in.recorded() && !in.inDoubt {
+	if in.recorded() {
 		if _, err := s.ledger.Record(ctx, tx, in.entries()); err != nil {
 			return err
 		}
@@ -98,6 +98,16 @@ func (s *txStore) attempt(ctx context.Context, in *insert, b *batch.Batch, begun
 	err = tx.Commit(ctx)
 	in.inDoubt = sink.InDoubt(err)
 	return err
+}
+
+// wasCommitted asks the ledger after a lost answer. Recording the batch again waits for the first attempt to end.
+func (s *txStore) wasCommitted(ctx context.Context, in *insert) (bool, error) {
+	tx, err := s.database.Begin(ctx)
+	if err != nil {
+		return false, err
+	}
+	defer tx.Rollback()
+	return s.ledger.Record(ctx, tx, in.entries())
 }
 
 func (s *txStore) awaitTurn(ctx context.Context, in *insert, tx sink.Tx) error {
