@@ -262,8 +262,11 @@ func (c cluster) testHome(t *testing.T) {
 	}
 	// An empty replica that is cut off says nothing of the others.
 	replica := replicas.open(t, 0, "")
-	if empty, err := replica.db.isEmpty(t.Context(), replica.name, replica.engine); empty || !strings.Contains(fmt.Sprint(err), "cannot tell whether") {
+	if empty, err := replica.db.isEmpty(t.Context(), replica.name, replica.engine); empty || err == nil {
 		t.Errorf("a read-only replica is taken as empty: %t, %v", empty, err)
+	}
+	if err := replica.db.checkCaughtUp(t.Context(), replica.name, replica.engine); !strings.Contains(fmt.Sprint(err), "is behind") {
+		t.Errorf("a read-only replica is taken as caught up: %v", err)
 	}
 	spread := c.open(t, 0, "")
 	if empty, err := spread.db.isEmpty(t.Context(), spread.name, spread.engine); !empty {
