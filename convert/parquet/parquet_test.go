@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 
 	"millrace/batch"
@@ -18,13 +19,12 @@ import (
 
 // The values of files from other writers are checked through bulkload, against the databases.
 
-// read converts every field of a file to text, and shows each run's block to visit.
-func read(data []byte, visit func(*batch.Block) bool) error {
+// openAsText binds every field of a file to a text column.
+func openAsText(data []byte) (*File, error) {
 	f, err := Open(bytes.NewReader(data), int64(len(data)))
 	if err != nil {
-		return err
+		return nil, err
 	}
-	defer f.Close()
 	schema := &batch.Schema{}
 	for _, name := range f.Names() {
 		schema.Fields = append(schema.Fields, batch.Field{Name: name, Type: &batch.Type{Kind: batch.String}, HasDefault: true})
@@ -33,10 +33,20 @@ func read(data []byte, visit func(*batch.Block) bool) error {
 	if err == nil {
 		err = f.Bind(mapping)
 	}
+	return f, err
+}
+
+// read shows each run's block to visit.
+func read(data []byte, visit func(*batch.Block) bool) error {
+	f, err := openAsText(data)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
 	for more := true; err == nil && more; {
 		var run convert.Run
 		var result convert.Result
-		if run, err = f.Next(schema.BlockRows(), false); err != nil {
+		if run, err = f.Next(f.mapping.Schema.BlockRows(), false); err != nil {
 			break
 		}
 		if result, err = run.Decode(false); err == nil {
@@ -72,31 +82,39 @@ func TestMemoryDoesNotGrowWithARowGroup(t *testing.T) {
 	}
 }
 
-func TestRunsStartAnywhereInALongPage(t *testing.T) {
-	// Runs of one index alternate with packed ones and nulls. The wide field keeps the runs of rows short.
+func TestParallelRunsShareALongPage(t *testing.T) {
+	// Runs of one index alternate with packed ones and nulls.
 	const rows = 60_000
-	data := chtest.NewDatabase(t).Export(t, `SELECT if(number % 11 = 0, NULL, if(number % 500 < 200, 7, number % 300)) AS n, repeat('x', 250) AS wide
+	data := chtest.NewDatabase(t).Export(t, `SELECT if(number % 11 = 0, NULL, if(number % 500 < 200, 7, number % 300)) AS n
 		FROM numbers(60000) SETTINGS max_threads = 1`, "Parquet")
-	row, runs := 0, 0
-	testserver.Check(t, read(data, func(b *batch.Block) bool {
-		values := b.Columns[0].Strings()
-		for range b.Rows() {
-			want := strconv.Itoa(row % 300)
-			if row%11 == 0 {
-				want = ""
-			} else if row%500 < 200 {
-				want = "7"
+	f, err := openAsText(data)
+	testserver.Check(t, err)
+	defer f.Close()
+	var decoders sync.WaitGroup
+	defer decoders.Wait()
+	for first := 0; first < rows; first += 3001 {
+		run, err := f.Next(3001, true)
+		testserver.Check(t, err)
+		decoders.Go(func() {
+			result, err := run.Decode(false)
+			if err != nil || result.Block.Rows() != min(3001, rows-first) {
+				t.Errorf("the run from row %d is short: %v", first, err)
+				return
 			}
-			if got := values.Next(); string(got) != want {
-				t.Fatalf("row %d is %q, want %q", row, got, want)
+			values := result.Block.Columns[0].Strings()
+			for row := first; row < first+result.Block.Rows(); row++ {
+				want := strconv.Itoa(row % 300)
+				if row%11 == 0 {
+					want = ""
+				} else if row%500 < 200 {
+					want = "7"
+				}
+				if got := values.Next(); string(got) != want {
+					t.Errorf("row %d is %q, want %q", row, got, want)
+					return
+				}
 			}
-			row++
-		}
-		runs++
-		return true
-	}))
-	if row != rows || runs < 5 {
-		t.Errorf("read %d rows in %d runs", row, runs)
+		})
 	}
 }
 
