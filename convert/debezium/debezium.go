@@ -95,7 +95,7 @@ func (f *Format) Fields(messages *sources.Messages) ([]batch.Field, error) {
 }
 
 func (f *Format) typed(t *target) shred.Format {
-	newFinder := func(m *convert.Mapping) (shred.Finder, error) {
+	newFinder := func(m *convert.Mapping) (shred.Finder, error) { //nolint:unparam // It is a shred.Format.
 		return &jsonFinder{target: t, mapping: m, declared: f.Types}, nil
 	}
 	if f.Registry != nil {
