@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"net/url"
 	"strconv"
 	"strings"
 	"testing"
@@ -166,8 +167,10 @@ func TestRowPolicyDoesNotVoidTheLedger(t *testing.T) {
 			f.query(`CREATE ROLE blind LOGIN PASSWORD 'blind'; GRANT ALL ON t TO blind; GRANT ALL ON SCHEMA public TO blind;
 				ALTER TABLE t ENABLE ROW LEVEL SECURITY; CREATE POLICY blind ON t FOR INSERT WITH CHECK (true)`)
 		}
-		scheme, _, _ := strings.Cut(f.url, ":")
-		f.url = scheme + "://blind:blind@" + f.url[strings.Index(f.url, f.addr):]
+		address, err := url.Parse(f.url)
+		testserver.Check(t, err)
+		address.User = url.UserPassword("blind", "blind")
+		f.url = address.String()
 		f.write("a.csv", header+rows(1, 10))
 		for range 2 {
 			f.query("TRUNCATE TABLE t")
