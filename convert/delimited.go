@@ -90,7 +90,7 @@ func (d *delimited) carefulRow(data []byte, start int, record uint32, inFile boo
 	fields := d.plan.fields
 	var count, end int
 	var fault *Reject
-	d.found, count, end, fault = d.separators.record(data, start, d.found[:0], len(fields))
+	d.found, count, end, fault = d.record(data, start, d.found[:0], len(fields))
 	next := min(end+1, len(data))
 	text := bytes.TrimRight(data[start:end], "\r")
 	origin := batch.Origin{Record: record, Start: uint32(start), End: uint32(start + len(text))}
