@@ -32,6 +32,9 @@ type intent struct {
 	digest   string
 }
 
+// partsUnknown is the parts of an intent that is in doubt whatever the table's count.
+const partsUnknown = math.MaxInt64
+
 // A run is the offsets [from, to) within the range of that index.
 type run struct {
 	index    int

@@ -116,9 +116,9 @@ func (s *stream) fixBounds(ctx context.Context, partitions []kafka.TopicPartitio
 	if err != nil {
 		return err
 	}
-	stable, begun := offsets{}, map[string]bool{}
+	stable, high, begun := offsets{}, offsets{}, map[string]bool{}
 	for _, p := range positions {
-		stable[p.TopicPartition] = p.Stable
+		stable[p.TopicPartition], high[p.TopicPartition] = p.Stable, p.High
 		begun[p.Topic] = begun[p.Topic] || p.Committed != kafka.NoOffset
 	}
 	if s.Start.Latest && s.latest == nil {
@@ -134,7 +134,7 @@ func (s *stream) fixBounds(ctx context.Context, partitions []kafka.TopicPartitio
 	case !s.End.IsZero():
 		s.ends, err = s.client.OffsetsAt(ctx, partitions, s.End)
 	case s.Drain:
-		s.ends = stable
+		s.ends = high // committed messages may lie behind an open transaction
 	}
 	return err
 }
@@ -152,9 +152,11 @@ func (s *stream) groupFinished(ctx context.Context) bool {
 }
 
 func (s *stream) reportPositions(ctx context.Context, partitions []kafka.TopicPartition) {
+	open := openTransactions{}
 	for ; ctx.Err() == nil; sleep(ctx, positionInterval) {
 		if positions, _, err := s.positions(ctx, partitions); err == nil {
 			s.Observer.Positions(positions)
+			open.report(s.Log, positions)
 		}
 	}
 }

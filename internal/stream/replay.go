@@ -25,6 +25,7 @@ const (
 
 // replay makes an intent's batch again, stores whatever of it is not stored, and finishes it.
 func (d *intents) replay(ctx context.Context, in *intent, word settlement) error {
+	defer d.watch("replaying a batch for " + d.name)()
 	// A member that is already fenced may have read its successor's intent.
 	a := attempt{intents: d, intent: in, token: in.ID}
 	if err := a.confirm(ctx); err != nil {
@@ -159,6 +160,8 @@ func (in *intent) doubt(l *load, now sink.Deduplication) string {
 	switch {
 	case now.Parts == 0 && now.KeepsRows:
 		return "" // an empty table holds nothing to repeat
+	case in.parts == partsUnknown:
+		return "an attempt to settle it was cut short"
 	case since < 0:
 		return "parts were removed from the table, which may have forgotten the batch's token"
 	// The margins are for what happens before the replay arrives.
@@ -174,7 +177,13 @@ func (in *intent) doubt(l *load, now sink.Deduplication) string {
 }
 
 // insertUnderPresentChecks stores rows that are known not to be in the table.
+// They are not the block that the intent describes, so it is first put in doubt
+// for good: even if the cause of the doubt is undone, its token proves nothing.
 func (a *attempt) insertUnderPresentChecks(ctx context.Context, l *load) error {
+	a.intent.parts, a.confirmed = partsUnknown, time.Time{}
+	if err := a.confirm(ctx); err != nil {
+		return err
+	}
 	return a.sifting(ctx, l, func() error { return a.target.insertRows(ctx, a.insert, l, a.token) })
 }
 

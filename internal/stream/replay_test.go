@@ -187,6 +187,27 @@ func TestBatchInDoubt(t *testing.T) {
 	}
 }
 
+// The token has then served a block without the third message, so a plain replay would lose it.
+func TestCrashWhileSettlingKeepsTheDoubt(t *testing.T) {
+	r := onClickHouse(t, 2, "id Int32")
+	r.storeOffsets()
+	r.sql("INSERT INTO t (id) VALUES (0)")
+	r.ids(1, 4)
+	r.crash(false)
+	r.sql("ALTER TABLE t ADD CONSTRAINT c CHECK id != 3")
+	r.sql("ALTER TABLE t_rejects ADD CONSTRAINT closed CHECK kafka_offset < 0")
+	stop := r.start()
+	r.awaitLog("refuses a reject")
+	stop()
+	r.expect("SELECT id FROM t ORDER BY id", "0,1,2")
+
+	r.sql("ALTER TABLE t DROP CONSTRAINT c")
+	r.sql("ALTER TABLE t_rejects DROP CONSTRAINT closed")
+	r.drain()
+	r.expect("SELECT id FROM t ORDER BY id", "0,1,2,3")
+	r.expect("SELECT count() FROM t_rejects", "0")
+}
+
 func TestUnrelatedHostsDoNotAnswerForEachOther(t *testing.T) {
 	first, second := chtest.New(t, chtest.Options{}), chtest.Shared(t)
 	db := second.NewDatabase(t)

@@ -66,7 +66,7 @@ func (r *route) run(ctx, running context.Context) error {
 
 // attempt opens the table and runs the lanes from the stored offsets, until one fails.
 func (r *route) attempt(ctx, running context.Context) error {
-	endTurn := r.turn(running)
+	endTurn := r.turn(running, "opening table "+r.name)
 	t, err := r.openTarget(running, r.name, r.partitions)
 	endTurn()
 	if err != nil {
@@ -117,11 +117,12 @@ func (r *route) ranges(ctx context.Context, d delivery) ([]kafka.Range, error) {
 		}
 	}
 	var ranges []kafka.Range
-	chosen := offsets{}
+	chosen, fresh := offsets{}, 0
 	for _, p := range r.partitions {
 		span := kafka.Range{TopicPartition: p, From: next[p], To: kafka.NoEnd}
 		if span.From == kafka.NoOffset {
 			span.From = max(starts[p], marks[p].Earliest)
+			fresh++
 		}
 		if r.ends != nil {
 			span.To = r.ends[p]
@@ -132,6 +133,10 @@ func (r *route) ranges(ctx context.Context, d delivery) ([]kafka.Range, error) {
 		if ranges = append(ranges, span); span.From != next[p] {
 			chosen[p] = span.From
 		}
+	}
+	if fresh > 0 {
+		r.Log.Info("the group has no offsets for some partitions, which begin as `start` says; "+
+			"if they were read before, Kafka has expired their offsets", "table", r.name, "partitions", fresh)
 	}
 	if len(chosen) == 0 {
 		return ranges, nil
@@ -210,7 +215,7 @@ func (s *stream) newReader(ctx context.Context, ranges []kafka.Range, buffer int
 }
 
 func (r *route) write(ctx context.Context, t *target, d delivery, l *load) error {
-	defer r.turn(ctx)()
+	defer r.turn(ctx, "storing a batch in "+r.name)()
 	if err := t.followSchema(ctx, l); err != nil {
 		return err
 	}

@@ -13,8 +13,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
-
 	"millrace/batch"
 	"millrace/internal/destination"
 	"millrace/sink"
@@ -67,10 +65,14 @@ func newStream(o Options) *stream {
 const minTurns = 16
 
 // turn waits for a turn at the database, and returns the function that ends it.
-func (s *stream) turn(ctx context.Context) (end func()) {
+func (s *stream) turn(ctx context.Context, task string) (end func()) {
 	select {
 	case s.turns <- struct{}{}:
-		return func() { <-s.turns }
+		done := s.watch(task)
+		return func() {
+			done()
+			<-s.turns
+		}
 	case <-ctx.Done():
 		return func() {} // the caller's next call fails
 	}
@@ -194,6 +196,7 @@ func passes(err error) bool {
 
 // prepare fixes the run's bounds and opens every table once, to fail early.
 func (s *stream) prepare(ctx context.Context) error {
+	defer s.watch("checking the topics and tables")()
 	partitions, err := s.client.Partitions(ctx, s.Group.Subscription)
 	if err != nil {
 		return err
@@ -221,71 +224,4 @@ func (s *stream) prepare(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-// until returns a context that also ends when done is closed.
-func until(ctx context.Context, done <-chan struct{}) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancel(ctx)
-	go func() {
-		select {
-		case <-done:
-			cancel()
-		case <-ctx.Done():
-		}
-	}()
-	return ctx, cancel
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-}
-
-// A waiter paces the retries of one activity, and keeps the pipeline unready
-// while that is failing. It is safe for concurrent use.
-type waiter struct {
-	*stream
-	// The stream's mutex guards these.
-	pause    *backoff.ExponentialBackOff
-	troubled bool
-}
-
-func (s *stream) newWaiter() *waiter {
-	pause := backoff.NewExponentialBackOff()
-	pause.InitialInterval, pause.Multiplier, pause.MaxInterval = 50*time.Millisecond, 2, 10*time.Second
-	return &waiter{stream: s, pause: pause}
-}
-
-func (w *waiter) wait(ctx context.Context, err error) {
-	w.trouble(true)
-	w.mu.Lock()
-	pause := w.pause.NextBackOff()
-	w.mu.Unlock()
-	w.Observer.Retried(causeLabel(err))
-	w.Log.Warn("waiting to try again", "error", err, "pause", pause.Round(time.Millisecond))
-	sleep(ctx, pause)
-}
-
-// succeeded makes the next failure's pause a short one again.
-func (w *waiter) succeeded() {
-	w.trouble(false)
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.pause.Reset()
-}
-
-func (w *waiter) trouble(troubled bool) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if troubled == w.troubled {
-		return
-	}
-	if w.troubled = troubled; troubled {
-		w.troubles++
-	} else {
-		w.troubles--
-	}
-	w.Observer.Ready(w.troubles == 0)
 }

@@ -25,7 +25,7 @@ type transactions struct {
 // resume takes the database's offsets, except where someone has reset the
 // group's on purpose, which erases their note.
 func (d *transactions) resume(ctx context.Context, partitions []kafka.TopicPartition) (offsets, error) {
-	defer d.turn(ctx)()
+	defer d.turn(ctx, "taking over the offsets of "+d.name)()
 	// The database is read first, so that a member that is paused after seeing a
 	// reset cannot apply it again once its successor has.
 	rows, err := d.keeper.Offsets(ctx, d.Group.Name)

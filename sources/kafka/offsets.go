@@ -53,14 +53,15 @@ func (c *Client) Watermarks(ctx context.Context, partitions []TopicPartition) (m
 }
 
 // OffsetsAt returns each partition's first offset whose timestamp is t or
-// later, or its last stable offset if it has no such message.
+// later, or its high-water mark if it has no such message. It looks past open
+// transactions, which may have messages of an earlier time behind them.
 func (c *Client) OffsetsAt(ctx context.Context, partitions []TopicPartition, t time.Time) (map[TopicPartition]int64, error) {
 	// The ends come first, or a message written between the two would be skipped.
-	offsets, err := c.listOffsets(ctx, partitions, latestTimestamp, readCommitted)
+	offsets, err := c.listOffsets(ctx, partitions, latestTimestamp, readUncommitted)
 	if err != nil {
 		return nil, err
 	}
-	found, err := c.listOffsets(ctx, partitions, max(0, t.UnixMilli()), readCommitted)
+	found, err := c.listOffsets(ctx, partitions, max(0, t.UnixMilli()), readUncommitted)
 	if err != nil {
 		return nil, err
 	}

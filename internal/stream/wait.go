@@ -1,0 +1,129 @@
+package stream
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+
+	"millrace/sources/kafka"
+)
+
+// patience is how long the pipeline waits for something before it says so. Tests shorten it.
+var patience = 30 * time.Second
+
+// until returns a context that also ends when done is closed.
+func until(ctx context.Context, done <-chan struct{}) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	go func() {
+		select {
+		case <-done:
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+	return ctx, cancel
+}
+
+func sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+}
+
+// A waiter paces the retries of one activity, and keeps the pipeline unready
+// while that is failing. It is safe for concurrent use.
+type waiter struct {
+	*stream
+	// The stream's mutex guards these.
+	pause    *backoff.ExponentialBackOff
+	troubled bool
+}
+
+func (s *stream) newWaiter() *waiter {
+	pause := backoff.NewExponentialBackOff()
+	pause.InitialInterval, pause.Multiplier, pause.MaxInterval = 50*time.Millisecond, 2, 10*time.Second
+	return &waiter{stream: s, pause: pause}
+}
+
+func (w *waiter) wait(ctx context.Context, err error) {
+	w.trouble(true)
+	w.mu.Lock()
+	pause := w.pause.NextBackOff()
+	w.mu.Unlock()
+	w.Observer.Retried(causeLabel(err))
+	w.Log.Warn("waiting to try again", "error", err, "pause", pause.Round(time.Millisecond))
+	sleep(ctx, pause)
+}
+
+// succeeded makes the next failure's pause a short one again.
+func (w *waiter) succeeded() {
+	w.trouble(false)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.pause.Reset()
+}
+
+func (w *waiter) trouble(troubled bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if troubled == w.troubled {
+		return
+	}
+	if w.troubled = troubled; troubled {
+		w.troubles++
+	} else {
+		w.troubles--
+	}
+	w.Observer.Ready(w.troubles == 0)
+}
+
+// watch logs a task that neither fails nor ends, as behind a lock, and keeps the
+// pipeline unready meanwhile.
+func (s *stream) watch(task string) (done func()) {
+	ended, w := make(chan struct{}), s.newWaiter()
+	var watching sync.WaitGroup
+	watching.Go(func() {
+		defer w.trouble(false)
+		for began := time.Now(); ; {
+			select {
+			case <-ended:
+				return
+			case <-time.After(patience):
+				w.trouble(true)
+				s.Log.Warn("still waiting for a server, which may be locked or overloaded", "task", task, "for", time.Since(began).Round(time.Second))
+			}
+		}
+	})
+	return func() {
+		close(ended)
+		watching.Wait()
+	}
+}
+
+// openTransactions has the partitions that cannot be read to their ends.
+type openTransactions map[kafka.TopicPartition]*openTransaction
+
+type openTransaction struct {
+	offset int64
+	seen   time.Time
+	logged bool
+}
+
+// report logs each transaction that stays open, once.
+func (open openTransactions) report(log *slog.Logger, positions []Position) {
+	for _, p := range positions {
+		switch t := open[p.TopicPartition]; {
+		case p.Stable == p.High:
+			delete(open, p.TopicPartition)
+		case t == nil || t.offset != p.Stable:
+			open[p.TopicPartition] = &openTransaction{offset: p.Stable, seen: time.Now()}
+		case !t.logged && time.Since(t.seen) > patience:
+			t.logged = true
+			log.Warn("waiting for a producer to end its transaction", "partition", p.TopicPartition, "offset", p.Stable, "offsets_behind", p.High-p.Stable)
+		}
+	}
+}
