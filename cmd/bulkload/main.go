@@ -17,6 +17,7 @@ import (
 
 	"millrace/internal/destination"
 	"millrace/internal/load"
+	"millrace/internal/memory"
 	"millrace/sources/file"
 )
 
@@ -107,7 +108,7 @@ func (f *flags) execute(files []string, options load.Options, signals <-chan os.
 			err = load.ErrStopped
 		}
 	}()
-	options.Note, options.Progress, options.Tuning.Memory = out.note, &out.progress, limitMemory()
+	options.Note, options.Progress, options.Tuning.Memory = out.note, &out.progress, memory.Limit(memory.Default)
 
 	if options.Sources, err = file.List(ctx, files); err != nil {
 		return summary, err

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"millrace/batch"
+	"millrace/internal/memory"
 	"millrace/internal/config"
 	"millrace/internal/stream"
 	"millrace/sources/kafka"
@@ -29,7 +30,7 @@ func (in *invocation) options(p config.Pipeline, budget *batch.Budget) stream.Op
 // after one has failed.
 func forEachPipeline(cmd *cobra.Command, work func(context.Context, stream.Options) error) *cobra.Command {
 	return withConfig(cmd, func(ctx context.Context, in *invocation) error {
-		budget := batch.NewBudget(limitMemory(in.config.Memory))
+		budget := batch.NewBudget(memory.Limit(in.config.Memory))
 		var failures []error
 		for _, p := range in.config.Pipelines {
 			if err := work(ctx, in.options(p, budget)); err != nil {

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"millrace/batch"
+	"millrace/internal/memory"
 	"millrace/metrics"
 )
 
@@ -38,7 +39,7 @@ A second signal leaves at once, which is also safe. SIGHUP reloads the file.`,
 }
 
 func run(ctx context.Context, in *invocation, drain bool) error {
-	limit := limitMemory(in.config.Memory)
+	limit := memory.Limit(in.config.Memory)
 	budget := batch.NewBudget(limit)
 	s := newSupervisor(in, drain, budget, metrics.New(version, budget, limit))
 	if in.config.Listen != "" {

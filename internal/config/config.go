@@ -16,13 +16,12 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 
+	"millrace/internal/memory"
 	"millrace/internal/stream"
 )
 
 const (
 	defaultListen = "127.0.0.1:9464"
-	// DefaultMemory is the limit on the whole process, unless the file sets one.
-	DefaultMemory = 2 * stream.DefaultBudget
 	leastMemory   = 64 << 20
 )
 
@@ -131,7 +130,7 @@ func (f *file) check(c checker) *Config {
 }
 
 func (f *file) process(c checker) Process {
-	p := Process{Memory: cmp.Or(c.size("memory", f.Memory), DefaultMemory)}
+	p := Process{Memory: cmp.Or(c.size("memory", f.Memory), memory.Default)}
 	if p.Memory < leastMemory {
 		c.fail("memory", "must be at least %d MiB", leastMemory>>20)
 	}

@@ -23,7 +23,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kversion"
 	"golang.org/x/sync/errgroup"
 
-	"millrace/internal/config"
+	"millrace/internal/memory"
 	"millrace/internal/testserver"
 	"millrace/internal/testserver/chtest"
 	"millrace/internal/testserver/kafkatest"
@@ -114,8 +114,8 @@ func expectFlat(t *testing.T, resident []float64, peak float64) {
 	if medians[3] > 1.1*medians[1] {
 		t.Error("memory grew by more than a tenth between the second quarter and the last")
 	}
-	if peak > config.DefaultMemory>>20 {
-		t.Errorf("the peak is above the limit of %d MiB", config.DefaultMemory>>20)
+	if peak > memory.Default>>20 {
+		t.Errorf("the peak is above the limit of %d MiB", memory.Default>>20)
 	}
 }
 
