@@ -109,6 +109,9 @@ func (m *Mapping) IsExtra(name string) bool {
 // Bind matches the names that all records share, as in a header or a schema. It
 // returns each one's field, or nil if no column takes it.
 func (m *Mapping) Bind(names []string) ([]*Field, error) {
+	if len(names) > MaxFields {
+		return nil, ErrTooManyFields
+	}
 	fields := make([]*Field, len(names))
 	bound := map[*Field]string{}
 	for i, name := range names {

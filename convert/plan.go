@@ -11,8 +11,15 @@ import (
 	"millrace/sources"
 )
 
-// MaxRecord is the size in bytes of the largest record that is converted.
-const MaxRecord = 64 << 20
+const (
+	// MaxRecord is the size in bytes of the largest record that is converted.
+	MaxRecord = 64 << 20
+	// MaxFields is the most fields that a header or a schema may have.
+	MaxFields = 1 << 14
+)
+
+// ErrTooManyFields refuses an input that is past MaxFields.
+var ErrTooManyFields = fmt.Errorf("the records have more than %d fields; split them, or check the separator and the line ends", MaxFields)
 
 // A Plan says how to convert one text format into one table. It is safe for concurrent use.
 type Plan struct {
@@ -41,6 +48,9 @@ func Compile(schema *batch.Schema, options Options) (*Plan, error) {
 	}
 	if len(p.names) == 0 {
 		return nil, errors.New("no column takes a field of the input; name the fields")
+	}
+	if len(p.names) > MaxFields {
+		return nil, ErrTooManyFields
 	}
 	if options.Trailing {
 		p.names = append(slices.Clip(p.names), "")

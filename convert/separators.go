@@ -103,14 +103,15 @@ func closingQuote(data []byte, i int) (at int, doubled bool) {
 
 // Fields returns the text of the fields of the CSV or TSV record at the start of
 // data, and the record's length with its line end. The error is a *Reject if the
-// record is malformed, and then the length still holds.
+// record is malformed, and then the length still holds. Of a record with too many
+// fields it returns one more than MaxFields.
 func Fields(data []byte, options Options) (fields []string, length int, err error) {
 	s, err := separatorsOf(options)
 	if err != nil {
 		return nil, 0, err
 	}
 	var room [32]kernel.Cell
-	cells, _, end, fault := s.record(data, 0, room[:0], len(data)+1)
+	cells, _, end, fault := s.record(data, 0, room[:0], MaxFields+1)
 	length = min(end+1, len(data))
 	if fault = cmp.Or(fault, checkRecord(data[:end])); fault != nil {
 		return nil, length, fault

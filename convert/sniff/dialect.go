@@ -60,6 +60,9 @@ func (d *detector) findDialect() error {
 	if d.Options.Format != convert.CSV || d.Options.Verbatim {
 		top = d.divide(d.Options)
 	}
+	if top.width > convert.MaxFields {
+		return convert.ErrTooManyFields
+	}
 	if len(top.rows) < 2 && d.canGrow() {
 		return ErrShortHead
 	}

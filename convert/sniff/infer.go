@@ -11,8 +11,8 @@ import (
 	"millrace/sink"
 )
 
-// maxColumns bounds the memory spent on JSON whose names never repeat. No database takes so many.
-const maxColumns = 1 << 14
+// maxColumns bounds the memory spent on JSON whose names never repeat.
+const maxColumns = convert.MaxFields
 
 // Limits says which times a database can store.
 type Limits struct {
