@@ -14,8 +14,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"millrace/batch"
-	"millrace/internal/memory"
 	"millrace/internal/config"
+	"millrace/internal/memory"
 	"millrace/internal/stream"
 	"millrace/sources/kafka"
 )

@@ -69,10 +69,7 @@ func (p *Process) spawn() error {
 		if err != nil {
 			return errors.Join(err, log.Close())
 		}
-		go func() {
-			_, _ = io.Copy(log, outer) // ends with an error when the child exits
-			_, _ = log.Close(), outer.Close()
-		}()
+		go copyLog(log, outer)
 		cmd.Stdin, output = inner, inner
 	}
 	cmd.Stdout, cmd.Stderr = output, output
@@ -118,4 +115,9 @@ func (p *Process) Pid() int { return p.child.Cmd.Process.Pid }
 func (p *Process) Log() string {
 	log, _ := os.ReadFile(filepath.Join(p.Dir, "server.log"))
 	return string(log)
+}
+
+func copyLog(log, terminal *os.File) {
+	_, _ = io.Copy(log, terminal) // ends with an error when the child exits
+	_, _ = log.Close(), terminal.Close()
 }

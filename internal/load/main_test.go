@@ -1,0 +1,9 @@
+package load
+
+import (
+	"testing"
+
+	"millrace/internal/testserver"
+)
+
+func TestMain(m *testing.M) { testserver.RunCheckingLeaks(m) }

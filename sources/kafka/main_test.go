@@ -1,0 +1,9 @@
+package kafka
+
+import (
+	"testing"
+
+	"millrace/internal/testserver"
+)
+
+func TestMain(m *testing.M) { testserver.RunCheckingLeaks(m) }
