@@ -45,6 +45,7 @@ require (
 	github.com/ulikunitz/xz v0.5.18
 	github.com/xdg-go/scram v1.4.1
 	github.com/zeebo/xxh3 v1.1.0
+	go.uber.org/goleak v1.3.0
 	golang.org/x/crypto v0.62.0
 	golang.org/x/oauth2 v0.38.0
 	golang.org/x/sync v0.25.0
