@@ -2,6 +2,7 @@ package protobuf
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -154,8 +155,8 @@ func agree(t *testing.T, d pr.MessageDescriptor, data []byte, outcome string) {
 		return
 	}
 	message := dynamicpb.NewMessage(d)
-	if err := proto.Unmarshal(data, message); err != nil {
-		if !strings.Contains(err.Error(), "UTF-8") {
+	if err := unmarshal(data, message); err != nil {
+		if !errors.Is(err, errNoVerdict) && !strings.Contains(err.Error(), "UTF-8") {
 			t.Fatalf("%x gave %s, and the library says: %v", data, outcome, err)
 		}
 		return
@@ -167,6 +168,20 @@ func agree(t *testing.T, d pr.MessageDescriptor, data []byte, outcome string) {
 	if want := expected(message); !reflect.DeepEqual(got, want) {
 		t.Fatalf("%x\ngot  %v\nwant %v", data, got, want)
 	}
+}
+
+var errNoVerdict = errors.New("the library panicked")
+
+// unmarshal allows for the library's panic on a map entry whose key is repeated with another wire type.
+func unmarshal(data []byte, message proto.Message) (err error) {
+	defer func() {
+		if r := recover(); r != nil && strings.Contains(fmt.Sprint(r), "cannot convert nil to map key") {
+			err = errNoVerdict
+		} else if r != nil {
+			panic(r)
+		}
+	}()
+	return proto.Unmarshal(data, message)
 }
 
 func randomMessage(t testing.TB, r *rand.Rand, d pr.MessageDescriptor) []byte {
