@@ -21,12 +21,13 @@ import (
 var (
 	faults   = flag.Int("faults", 200, "the least number of faults")
 	messages = flag.Int("messages", 10_000_000, "the least number of messages")
+	rate     = flag.Int("rate", 30_000, "the messages produced a second; lower it on a busy machine")
 )
 
 func TestSoak(t *testing.T) {
 	b := newBroker(t, kafkatest.Options{})
 	for name, newDatabase := range databases {
-		t.Run(name, func(t *testing.T) { newTrial(t, b, newDatabase(t), 12, 30_000).run(*faults, *messages) })
+		t.Run(name, func(t *testing.T) { newTrial(t, b, newDatabase(t), 12, *rate).run(*faults, *messages) })
 	}
 }
 
