@@ -106,7 +106,8 @@ func (x *Index) skipComposite(data []byte, i, depth int) (int, bool) {
 	if i = SkipSpace(data, i+1); At(data, i) == closer {
 		return i + 1, true
 	}
-	for ok := true; ; i = SkipSpace(data, i+1) {
+	for ; ; i = SkipSpace(data, i+1) {
+		var ok bool
 		if closer == '}' {
 			if _, i, ok = x.SkipKey(data, i); !ok {
 				return i, false
