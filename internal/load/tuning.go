@@ -21,7 +21,7 @@ const (
 	// PostgreSQL parses on one core for each connection.
 	postgresBatchRows  = 1 << 20
 	postgresBatchBytes = 16 << 20
-	postgresWriters    = 3
+	postgresWriters    = 4
 	maxPostgresWriters = 8
 
 	// DefaultMemory is the budget for rows between reading and storing.
