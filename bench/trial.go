@@ -53,6 +53,10 @@ func (t *trial) run() ([]result, error) {
 	if len(t.loaders) == 0 {
 		return nil, fmt.Errorf("no loader is called %s", t.only)
 	}
+	// The first load into a new server pays for its log files and its memory, whoever makes it.
+	if _, err := t.runOnce(t.loaders[0]); err != nil {
+		return nil, fmt.Errorf("%s: %w", t.loaders[0].name, err)
+	}
 	results := make([]result, len(t.loaders))
 	for round := range t.rounds {
 		for turn := range t.loaders {
