@@ -189,7 +189,7 @@ func CheckText(column *batch.Column, firstRow, firstByte int, notes []Note) []No
 	}
 	all := column.Data[firstByte:]
 	suspect := t.StrictText && (t.Prefixed || bytes.IndexByte(all, 0) >= 0 || !scan.ValidUTF8(all) || splitsCharacter(column, firstRow))
-	if !suspect && t.MaxChars == 0 {
+	if !suspect && (t.MaxChars == 0 || !t.Prefixed && longest(column.Ends[firstRow:], firstByte) <= t.MaxChars) {
 		return notes
 	}
 	values := column.StringsFrom(firstRow, firstByte)
@@ -216,4 +216,13 @@ func splitsCharacter(column *batch.Column, firstRow int) bool {
 		}
 	}
 	return false
+}
+
+// longest returns the most bytes in any of the values that start at firstByte.
+func longest(ends []uint64, firstByte int) int {
+	most, start := uint64(0), uint64(firstByte)
+	for _, end := range ends {
+		most, start = max(most, end-start), end
+	}
+	return int(most)
 }
