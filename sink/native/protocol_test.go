@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"reflect"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -230,7 +231,16 @@ func TestBrokenConnections(t *testing.T) {
 
 	table.db.config.timeout = time.Second
 	_ = table.db.Close() // drops the connections that have the longer time-out
-	on("payload", testserver.Drop)
+	// Nothing passes after the rows either. TCP never loses just the middle of a
+	// stream, and a terminator that arrived alone would end a valid, empty insert.
+	var silent atomic.Bool
+	proxy.SetHook(func(p testserver.Packet) testserver.Verdict {
+		if p.ToServer && (silent.Load() || bytes.Contains(p.Data, []byte("payload"))) {
+			silent.Store(true)
+			return testserver.Drop
+		}
+		return testserver.Forward
+	})
 	expectError(t, table.Insert(t.Context(), batchOf(table, "d", row{5, "payload"})), sink.Unavailable, true, "timeout")
 }
 
