@@ -102,7 +102,7 @@ func (c *Column) AppendIndex(index uint32) {
 	for uint64(index) >= 1<<(8*c.IndexWidth) {
 		c.widenIndexes()
 	}
-	c.putIndex(c.Extend(1, c.IndexWidth), index)
+	PutIndex(c.Extend(1, c.IndexWidth), index, c.IndexWidth)
 }
 
 // Index returns the dictionary index of a row of a LowCardinality column.
@@ -116,8 +116,9 @@ func (c *Column) Index(row int) uint32 {
 	return binary.LittleEndian.Uint32(c.Data[4*row:])
 }
 
-func (c *Column) putIndex(dst []byte, index uint32) {
-	switch c.IndexWidth {
+// PutIndex stores a dictionary index in width bytes: 1, 2 or 4.
+func PutIndex(dst []byte, index uint32, width int) {
+	switch width {
 	case 1:
 		dst[0] = byte(index)
 	case 2:
@@ -133,7 +134,7 @@ func (c *Column) widenIndexes() {
 	c.IndexWidth *= 2
 	// Backwards, because the two views may share memory.
 	for row := c.Len - 1; row >= 0; row-- {
-		c.putIndex(c.Data[row*c.IndexWidth:], narrow.Index(row))
+		PutIndex(c.Data[row*c.IndexWidth:], narrow.Index(row), c.IndexWidth)
 	}
 }
 

@@ -51,7 +51,7 @@ func (e *encoder) indexes(part *batch.Column, base uint32, width int) {
 			if index != 0 || !part.Type.NullIndex { // NULL is 0 in every part
 				index += base
 			}
-			putIndex(out[row*width:], index, width)
+			batch.PutIndex(out[row*width:], index, width)
 		}
 	}
 }
@@ -72,15 +72,4 @@ func shiftBytes(out, indexes []byte, base uint64, width int) (done int) {
 		binary.LittleEndian.PutUint64(out[2*done:], word+base*0x0001000100010001)
 	}
 	return done
-}
-
-func putIndex(out []byte, index uint32, width int) {
-	switch width {
-	case 1:
-		out[0] = byte(index)
-	case 2:
-		binary.LittleEndian.PutUint16(out, uint16(index))
-	default:
-		binary.LittleEndian.PutUint32(out, index)
-	}
 }
