@@ -3,7 +3,6 @@ package debezium
 import (
 	"bytes"
 	"fmt"
-	"unicode/utf8"
 
 	"millrace/convert"
 	"millrace/convert/avro"
@@ -51,11 +50,11 @@ func (f *jsonFinder) Find(messages *sources.Messages, message *sources.Message) 
 func (f *jsonFinder) find(event []byte) found {
 	// The schema is most of a message, and nearly always that of the last.
 	if rest, same := bytes.CutPrefix(event, f.wrapper); same && len(f.wrapper) > 0 && bytes.HasSuffix(rest, []byte("}")) {
-		if utf8.Valid(rest) && f.split(rest[:len(rest)-1]) {
+		if scan.ValidUTF8(rest) && f.split(rest[:len(rest)-1]) {
 			return f.wrapped
 		}
 	}
-	if !utf8.Valid(event) || !f.split(event) {
+	if !scan.ValidUTF8(event) || !f.split(event) {
 		return found{err: notJSON}
 	}
 	var schema []byte
