@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"millrace/internal/clock"
 	"millrace/sources/kafka"
 )
 
@@ -77,7 +78,7 @@ func (s *stream) runGeneration(ctx, running context.Context, generation *kafka.G
 	helpers.Go(func() {
 		<-running.Done()
 		if !generation.Fenced() {
-			sleep(ctx, finishTimeout)
+			_ = clock.Sleep(ctx, finishTimeout)
 		}
 		abort()
 	})
@@ -102,7 +103,7 @@ func (s *stream) runGeneration(ctx, running context.Context, generation *kafka.G
 	if s.ends == nil {
 		<-running.Done()
 	}
-	for ; running.Err() == nil; sleep(running, pollInterval) {
+	for ; running.Err() == nil; _ = clock.Sleep(running, pollInterval) {
 		if s.groupFinished(running) {
 			return errFinished
 		}
@@ -153,7 +154,7 @@ func (s *stream) groupFinished(ctx context.Context) bool {
 
 func (s *stream) reportPositions(ctx context.Context, partitions []kafka.TopicPartition) {
 	open := openTransactions{}
-	for ; ctx.Err() == nil; sleep(ctx, positionInterval) {
+	for ; ctx.Err() == nil; _ = clock.Sleep(ctx, positionInterval) {
 		if positions, _, err := s.positions(ctx, partitions); err == nil {
 			s.Observer.Positions(positions)
 			open.report(s.Log, positions)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"millrace/batch"
+	"millrace/internal/clock"
 	"millrace/sink"
 	"millrace/sources/kafka"
 )
@@ -176,7 +177,7 @@ func (d *intents) resume(ctx context.Context, partitions []kafka.TopicPartition)
 	}
 	waiting, cancel := until(ctx, d.stopping)
 	defer cancel()
-	for began := time.Now(); ; sleep(waiting, pollInterval) {
+	for began := time.Now(); ; _ = clock.Sleep(waiting, pollInterval) {
 		pending, err := d.pendingAmong(waiting, notes)
 		if err != nil {
 			return nil, err

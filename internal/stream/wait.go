@@ -8,6 +8,7 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 
+	"millrace/internal/clock"
 	"millrace/sources/kafka"
 )
 
@@ -25,13 +26,6 @@ func until(ctx context.Context, done <-chan struct{}) (context.Context, context.
 		}
 	}()
 	return ctx, cancel
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
 }
 
 // A waiter paces the retries of one activity, and keeps the pipeline unready
@@ -56,7 +50,7 @@ func (w *waiter) wait(ctx context.Context, err error) {
 	w.mu.Unlock()
 	w.Observer.Retried(causeLabel(err))
 	w.Log.Warn("waiting to try again", "error", err, "pause", pause.Round(time.Millisecond))
-	sleep(ctx, pause)
+	_ = clock.Sleep(ctx, pause)
 }
 
 // succeeded makes the next failure's pause a short one again.

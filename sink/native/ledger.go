@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"millrace/batch"
+	"millrace/internal/clock"
 	"millrace/sink"
 )
 
@@ -161,7 +162,7 @@ func (l *ledger) readSettled(ctx context.Context, files []string, engine string)
 			return entries, err
 		}
 		if slices.ContainsFunc(claims, func(e sink.Entry) bool { return e.Age < sink.ClaimGrace }) {
-			err = pause(ctx, settledPoll)
+			err = clock.Sleep(ctx, settledPoll)
 		} else {
 			err = l.Write(ctx, sink.InState(sink.Withdrawn, claims))
 		}
@@ -182,23 +183,14 @@ func (l *ledger) awaitInserts(ctx context.Context, claims []sink.Entry) error {
 			strings.Join(slices.Compact(tokens), ", ")+") LIMIT 1")
 
 		if sink.CauseOf(err) == sink.Denied {
-			return pause(ctx, sink.ClaimGrace*time.Second)
+			return clock.Sleep(ctx, sink.ClaimGrace*time.Second)
 		}
 		if err != nil || len(running) == 0 {
 			return err
 		}
-		if err := pause(ctx, settledPoll); err != nil {
+		if err := clock.Sleep(ctx, settledPoll); err != nil {
 			return err
 		}
-	}
-}
-
-func pause(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
 	}
 }
 

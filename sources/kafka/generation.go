@@ -11,6 +11,8 @@ import (
 
 	kafkago "github.com/segmentio/kafka-go"
 	"github.com/segmentio/kafka-go/protocol/heartbeat"
+
+	"millrace/internal/clock"
 )
 
 const (
@@ -75,7 +77,7 @@ func (g *Generation) beat(ctx context.Context) {
 	config := g.group.config
 	request := &heartbeat.Request{GroupID: config.Name, GenerationID: g.ID, MemberID: g.MemberID}
 	heard := time.Now()
-	for sleep(ctx, min(config.SessionTimeout/4, maxHeartbeatInterval)) == nil {
+	for clock.Sleep(ctx, min(config.SessionTimeout/4, maxHeartbeatInterval)) == nil {
 		sent := time.Now()
 		attempt, cancel := context.WithTimeout(ctx, config.SessionTimeout/2)
 		_, err := askCoordinator(attempt, g.group.client, request.GroupID, request, requestTimeout,
@@ -98,7 +100,7 @@ func (g *Generation) beat(ctx context.Context) {
 // the broker does not do by itself.
 func (g *Generation) watch(ctx context.Context, subscribed []TopicPartition) {
 	config := g.group.config
-	for sleep(ctx, min(config.SessionTimeout/4, maxWatchInterval)) == nil {
+	for clock.Sleep(ctx, min(config.SessionTimeout/4, maxWatchInterval)) == nil {
 		now, err := g.group.client.Partitions(ctx, config.Subscription)
 		if _, missing := errors.AsType[*MissingTopicError](err); missing || err == nil && !slices.Equal(now, subscribed) {
 			g.end(errTopicsChanged)

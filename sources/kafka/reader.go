@@ -14,6 +14,8 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 	kafkago "github.com/segmentio/kafka-go"
+
+	"millrace/internal/clock"
 )
 
 const (
@@ -166,7 +168,7 @@ func (r *Reader) retry(ctx context.Context, cursors []*cursor, pause backoff.Exp
 		r.onRetry(err)
 	}
 	r.running.Go(func() {
-		if sleep(ctx, pause.NextBackOff()) == nil {
+		if clock.Sleep(ctx, pause.NextBackOff()) == nil {
 			r.route(ctx, cursors, &pause)
 		}
 	})
@@ -174,7 +176,7 @@ func (r *Reader) retry(ctx context.Context, cursors []*cursor, pause backoff.Exp
 
 // follow fetches from one broker until its cursors are finished or have moved.
 func (r *Reader) follow(ctx context.Context, address string, cursors []*cursor, pause backoff.ExponentialBackOff) {
-	for notBefore := time.Now(); len(cursors) > 0 && sleep(ctx, time.Until(notBefore)) == nil; {
+	for notBefore := time.Now(); len(cursors) > 0 && clock.Sleep(ctx, time.Until(notBefore)) == nil; {
 		notBefore = time.Now().Add(caughtUpInterval)
 		reply, parts, err := r.fetch(ctx, address, cursors)
 		if err != nil {

@@ -16,6 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"millrace/internal/clock"
 	"millrace/internal/testserver"
 	"millrace/internal/testserver/kafkatest"
 	"millrace/sources"
@@ -32,7 +33,7 @@ func patient(t *testing.T) context.Context {
 func eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()
 	for ctx := patient(t); !holds(); {
-		if sleep(ctx, 100*time.Millisecond) != nil {
+		if clock.Sleep(ctx, 100*time.Millisecond) != nil {
 			t.Fatalf("gave up waiting until %s", what)
 		}
 	}
@@ -227,7 +228,7 @@ func TestAbortedAndOpenTransactionsNeverArrive(t *testing.T) {
 		}
 		tail := Range{first(topic), 24, 26}
 		r := c.NewReader(ctx, []Range{tail}, ReaderOptions{})
-		check(t, sleep(ctx, 200*time.Millisecond)) // time to fetch it wrongly
+		check(t, clock.Sleep(ctx, 200*time.Millisecond)) // time to fetch it wrongly
 		check(t, one.EndTransaction(ctx, kgo.TryAbort))
 		if got := drain(t, r, tail); len(got) != 0 {
 			t.Errorf("read %q while its transaction was open", valuesOf(got))
