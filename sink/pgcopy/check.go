@@ -20,6 +20,9 @@ func (t *Table) check(rows []span) error {
 		}
 		for i := range t.columns {
 			c := &t.columns[i]
+			if c.codec.op != opNumeric && c.codec.op != opArray {
+				continue
+			}
 			if problem := unsendable(newSource(c.codec, &part.block.Columns[i]), part.from, part.to); problem != "" {
 				return &sink.Error{Cause: sink.Refused, Err: &valueError{c.Name, problem}}
 			}
@@ -46,15 +49,15 @@ func (t *Table) checkDeletes(part span) error {
 }
 
 // unsendable says what is wrong with the first bad value in a range of rows, if any.
-func unsendable(s source, from, to int) string {
-	if s.op == opNumeric {
+func unsendable(s *source, from, to int) string {
+	if s.codec.op == opNumeric {
 		for row := from; row < to; row++ {
 			if whole, fraction := splitNumeric(s.bytes(row)); len(whole) > maxWholeDigits || len(fraction) > maxPlaces {
 				return "the number has more digits than numeric can hold"
 			}
 		}
 	}
-	if s.op != opArray {
+	if s.codec.op != opArray {
 		return ""
 	}
 	for row := from; row < to && s.codec.dimensions > 1; row++ {

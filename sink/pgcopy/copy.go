@@ -13,18 +13,14 @@ const (
 	copyTrailer = "\xff\xff"
 )
 
-var buffers = sync.Pool{New: func() any { return new([]byte) }}
-
 // copy sends the rows of a shape as one binary COPY. The target is SQL.
-func (tx *Tx) copy(ctx context.Context, t *Table, sh *shape, target string) error {
-	buffer, _ := buffers.Get().(*[]byte)
-	stream := newCopyStream(ctx, t, sh, *buffer)
-	_, err := tx.conn.CopyFrom(ctx, stream, "COPY "+target+" FROM STDIN (FORMAT binary)")
+// It calls wake after every wakeBytes.
+func (tx *Tx) copy(ctx context.Context, t *Table, sh *shape, target string, wake func()) error {
+	stream := newCopyStream(ctx, t, sh, wake)
 	// After a broken connection, pgconn's goroutine may still be reading the
 	// stream, and the batch is about to be the caller's again.
-	*buffer = stream.stop()
-	buffers.Put(buffer)
-	if err != nil {
+	defer stream.stop()
+	if _, err := tx.conn.CopyFrom(ctx, stream, "COPY "+target+" FROM STDIN (FORMAT binary)"); err != nil {
 		return classify(ctx, err)
 	}
 	return nil
@@ -33,19 +29,21 @@ func (tx *Tx) copy(ctx context.Context, t *Table, sh *shape, target string) erro
 // A copyStream encodes rows as they are read, so they stay in the cache until sent.
 type copyStream struct {
 	ctx     context.Context
-	encoder rowEncoder
+	encoder *encoder
+	wake    func()
 
-	mu     sync.Mutex
-	rows   []span // those yet to be encoded
-	buffer []byte
-	sent   int // the part of buffer that has been read
+	mu        sync.Mutex
+	spans     []span // the rows yet to be encoded
+	row, rows int    // the next row of the tile, and how many it has
+	piece     []byte // what is left of the header, a row or the trailer
+	ended     bool   // nothing follows the piece
+	sinceWake int
 }
 
-func newCopyStream(ctx context.Context, t *Table, sh *shape, buffer []byte) *copyStream {
-	return &copyStream{
-		ctx: ctx, encoder: rowEncoder{table: t, columns: sh.given},
-		rows: slices.Clone(sh.rows), buffer: append(buffer[:0], copyHeader...),
-	}
+func newCopyStream(ctx context.Context, t *Table, sh *shape, wake func()) *copyStream {
+	s := &copyStream{ctx: ctx, encoder: newEncoder(t, sh.given), wake: wake, spans: slices.Clone(sh.rows), piece: []byte(copyHeader)}
+	s.encoder.prefix = be.AppendUint16(nil, uint16(len(sh.given)))
+	return s
 }
 
 func (s *copyStream) Read(p []byte) (int, error) {
@@ -54,37 +52,46 @@ func (s *copyStream) Read(p []byte) (int, error) {
 	if err := s.ctx.Err(); err != nil {
 		return 0, err
 	}
-	if len(s.buffer)-s.sent < len(p) && len(s.rows) > 0 {
-		s.buffer, s.sent = s.fill(append(s.buffer[:0], s.buffer[s.sent:]...), len(p)), 0
+	n, piece := 0, s.piece
+	for len(piece) > 0 && len(piece) <= len(p)-n {
+		n += copy(p[n:], piece)
+		if s.row < s.rows {
+			piece = s.encoder.row(s.row)
+			s.row++
+		} else {
+			piece = s.afterTile()
+		}
 	}
-	n := copy(p, s.buffer[s.sent:])
-	if s.sent += n; n == 0 {
+	part := copy(p[n:], piece)
+	if n, s.piece = n+part, piece[part:]; n == 0 {
 		return 0, io.EOF
+	}
+	if s.sinceWake += n; s.sinceWake >= wakeBytes {
+		s.sinceWake = 0
+		s.wake()
 	}
 	return n, nil
 }
 
-// fill appends rows until dst has size bytes or the rows end.
-func (s *copyStream) fill(dst []byte, size int) []byte {
-	for len(s.rows) > 0 {
-		part := &s.rows[0]
-		sources := s.encoder.sourcesOf(part.block)
-		for ; part.from < part.to; part.from++ {
-			if len(dst) >= size {
-				return dst
-			}
-			dst = appendValues(be.AppendUint16(dst, uint16(len(sources))), sources, part.from)
+// afterTile returns the first row of a new tile, else the trailer, else nothing.
+func (s *copyStream) afterTile() []byte {
+	switch {
+	case len(s.spans) > 0:
+		part := &s.spans[0]
+		if s.row, s.rows = 1, s.encoder.next(part); part.from == part.to {
+			s.spans = s.spans[1:]
 		}
-		s.rows = s.rows[1:]
+		return s.encoder.row(0)
+	case s.ended:
+		return nil
 	}
-	return append(dst, copyTrailer...)
+	s.ended = true
+	return []byte(copyTrailer)
 }
 
-// stop ends the stream and hands back its buffer.
-func (s *copyStream) stop() []byte {
+// stop ends the stream, which then touches the batch no more.
+func (s *copyStream) stop() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	buffer := s.buffer
-	s.rows, s.buffer, s.sent = nil, nil, 0
-	return buffer
+	s.spans, s.rows, s.piece, s.ended = nil, 0, nil, true
 }

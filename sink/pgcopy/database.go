@@ -30,6 +30,7 @@ const (
 // A Database is a pool of connections that grows to the number used at once.
 type Database struct {
 	config *pgconn.Config
+	wal    walWaker
 
 	mu     sync.Mutex
 	idle   []idleConn

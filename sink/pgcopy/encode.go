@@ -1,9 +1,9 @@
 package pgcopy
 
 import (
+	"bytes"
 	"encoding/binary"
 	"math"
-	"slices"
 
 	"millrace/batch"
 )
@@ -23,22 +23,33 @@ const (
 	opDecimal8
 	opDate
 	opTimestamp
+	opUUID
 	opBytes
+	opJSONB
+	// The rest are compound: they are spelled out one by one, then sent as opBytes.
 	opTime
 	opDecimal16
 	opNumeric
 	opInterval
-	opUUID
 	opInet
 	opEnum
-	opJSONB
 	opArray
 )
 
-const (
-	nullLength    = math.MaxUint32
-	maxDimensions = 6
-)
+func (o op) compound() bool { return o >= opTime }
+
+// fixedBytes returns the most that a value takes, apart from bytes of varying size.
+func (o op) fixedBytes() int {
+	switch o {
+	case opDecimal4, opDecimal8:
+		return maxDecimalBytes
+	case opUUID:
+		return 4 + 16
+	}
+	return 4 + 8
+}
+
+const nullLength = math.MaxUint32
 
 var (
 	be = binary.BigEndian
@@ -47,21 +58,32 @@ var (
 
 // A source is one column of one block, ready to be encoded.
 type source struct {
-	op    op
-	nulls []byte // nil if the column cannot hold NULL
-	data  []byte
-	ends  []uint64
 	codec *codec
+	nulls []byte // nil if the column has no NULL
 	// column is the part under any Nullable.
 	column *batch.Column
+
+	// A compound column's values in the present tile, and where each ends.
+	spelled     []byte
+	spelledEnds []uint64
+	elements    *elementTile // of an array
 }
 
-func newSource(c *codec, column *batch.Column) source {
-	var nulls []byte
-	if column.Type.Kind == batch.Nullable {
-		nulls, column = column.Data, &column.Children[0]
+func newSource(c *codec, column *batch.Column) *source {
+	s := &source{codec: c}
+	s.point(column)
+	return s
+}
+
+// point moves the source to a column of its type, and keeps its buffers.
+func (s *source) point(column *batch.Column) {
+	s.nulls, s.column = nil, column
+	if column.Type.Kind != batch.Nullable {
+		return
 	}
-	return source{op: c.op, nulls: nulls, data: column.Data, ends: column.Ends, codec: c, column: column}
+	if s.column = &column.Children[0]; bytes.Count(column.Data, []byte{0}) < column.Len {
+		s.nulls = column.Data
+	}
 }
 
 func (s *source) isNull(row int) bool { return row < len(s.nulls) && s.nulls[row] != 0 }
@@ -75,156 +97,182 @@ func bounds(ends []uint64, row int) (start, end int) {
 }
 
 func (s *source) bytes(row int) []byte {
-	start, end := bounds(s.ends, row)
-	return s.data[start:end]
+	start, end := bounds(s.column.Ends, row)
+	return s.column.Data[start:end]
 }
 
-// appendValues appends one row's value of each source.
-func appendValues(dst []byte, sources []source, row int) []byte {
-	for i := range sources {
-		s := &sources[i]
-		if s.isNull(row) {
-			dst = be.AppendUint32(dst, nullLength)
-			continue
-		}
-		switch s.op {
-		case opByte:
-			dst = append(dst, 0, 0, 0, 1, s.data[row])
-		case opSwap2:
-			dst = append(dst, 0, 0, 0, 2, s.data[2*row+1], s.data[2*row])
-		case opSwap4:
-			dst = append4(dst, le.Uint32(s.data[4*row:]))
-		case opSwap8:
-			dst = append8(dst, le.Uint64(s.data[8*row:]))
-		case opDecimal4:
-			n := int64(int32(le.Uint32(s.data[4*row:])))
-			if n == math.MinInt32 {
-				n = math.MinInt64
-			}
-			dst = s.codec.appendDecimal(dst, n)
-		case opDecimal8:
-			dst = s.codec.appendDecimal(dst, int64(le.Uint64(s.data[8*row:])))
-		case opDate:
-			dst = append4(dst, uint32(dateFrom2000(int32(le.Uint32(s.data[4*row:])))))
-		case opTimestamp:
-			dst = append8(dst, uint64(microsFrom2000(int64(le.Uint64(s.data[8*row:])), s.codec.factor)))
-		case opBytes:
-			value := s.bytes(row)
-			dst = append(be.AppendUint32(dst, uint32(len(value))), value...)
-		default:
-			dst = s.appendCompound(dst, row)
-		}
+// prepare comes before put. If the rows' values vary in size, it returns where
+// the first starts and where each ends.
+func (s *source) prepare(from, to int) (start uint64, ends []uint64) {
+	switch op := s.codec.op; {
+	case op.compound():
+		s.spell(from, to)
+		return 0, s.spelledEnds
+	case op == opBytes || op == opJSONB:
+		first, _ := bounds(s.column.Ends, from)
+		return uint64(first), s.column.Ends[from:to]
 	}
-	return dst
+	return 0, nil
 }
 
-func append4(dst []byte, value uint32) []byte { return be.AppendUint64(dst, 4<<32|uint64(value)) }
-func append8(dst []byte, value uint64) []byte { return be.AppendUint64(be.AppendUint32(dst, 8), value) }
+// put writes the values that start at a row, one at each place in dst, and moves
+// the places past them. So do the loops that it calls.
+func (s *source) put(dst []byte, places []int, from int) {
+	c, data := s.codec, s.column.Data[from*s.codec.typ.Width:]
+	switch c.op {
+	case opByte:
+		putBools(dst, places, data)
+	case opSwap2:
+		putSwapped2(dst, places, data)
+	case opSwap4:
+		putSwapped4(dst, places, data)
+	case opSwap8:
+		putSwapped8(dst, places, data)
+	case opDecimal4, opDecimal8:
+		c.putDecimals(dst, places, data)
+	case opDate:
+		putDates(dst, places, data)
+	case opTimestamp:
+		putTimestamps(dst, places, data, c.factor)
+	case opUUID:
+		putUUIDs(dst, places, data)
+	case opBytes:
+		start, _ := bounds(s.column.Ends, from)
+		putStrings(dst, places, data, start, s.column.Ends[from:])
+	case opJSONB:
+		s.putJSONB(dst, places, from)
+	default:
+		putStrings(dst, places, s.spelled, 0, s.spelledEnds)
+	}
+}
+
+func putBools(dst []byte, places []int, data []byte) {
+	for i, at := range places {
+		be.PutUint64(dst[at:at+8], 1<<32|uint64(data[i])<<24)
+		places[i] = at + 5
+	}
+}
+
+func putSwapped2(dst []byte, places []int, data []byte) {
+	for i, at := range places {
+		be.PutUint64(dst[at:at+8], 2<<32|uint64(le.Uint16(data[2*i:2*i+2]))<<16)
+		places[i] = at + 6
+	}
+}
+
+func put4(dst []byte, at int, value uint32) int {
+	be.PutUint64(dst[at:at+8], 4<<32|uint64(value))
+	return at + 8
+}
+
+func put8(dst []byte, at int, value uint64) int {
+	field := dst[at : at+12]
+	be.PutUint32(field, 8)
+	be.PutUint64(field[4:], value)
+	return at + 12
+}
+
+func putSwapped4(dst []byte, places []int, data []byte) {
+	for i, at := range places {
+		places[i] = put4(dst, at, le.Uint32(data[4*i:4*i+4]))
+	}
+}
+
+func putSwapped8(dst []byte, places []int, data []byte) {
+	for i, at := range places {
+		places[i] = put8(dst, at, le.Uint64(data[8*i:8*i+8]))
+	}
+}
 
 // The server, like a batch, keeps the infinities as the lowest and highest number.
-func dateFrom2000(days int32) int32 {
-	if days == math.MinInt32 || days == math.MaxInt32 {
-		return days
+func putDates(dst []byte, places []int, data []byte) {
+	for i, at := range places {
+		days := int32(le.Uint32(data[4*i : 4*i+4]))
+		if days != math.MinInt32 && days != math.MaxInt32 {
+			days -= epochDays
+		}
+		places[i] = put4(dst, at, uint32(days))
 	}
-	return days - epochDays
 }
 
-func microsFrom2000(ticks, factor int64) int64 {
-	if ticks == math.MinInt64 || ticks == math.MaxInt64 {
-		return ticks
+func putTimestamps(dst []byte, places []int, data []byte, factor int64) {
+	for i, at := range places {
+		ticks := int64(le.Uint64(data[8*i : 8*i+8]))
+		if ticks != math.MinInt64 && ticks != math.MaxInt64 {
+			ticks = ticks*factor - epochMicros
+		}
+		places[i] = put8(dst, at, uint64(ticks))
 	}
-	return ticks*factor - epochMicros
 }
 
-// appendCompound appends the types that are kept out of the loop of appendValues.
+func putUUIDs(dst []byte, places []int, data []byte) {
+	for i, at := range places {
+		field, value := dst[at:at+20], data[16*i:16*i+16]
+		be.PutUint32(field, 16)
+		be.PutUint64(field[4:], le.Uint64(value))
+		be.PutUint64(field[12:], le.Uint64(value[8:]))
+		places[i] = at + 20
+	}
+}
+
+func putStrings(dst []byte, places []int, data []byte, start int, ends []uint64) {
+	ends = ends[:len(places)]
+	for i, at := range places {
+		end := int(ends[i])
+		size, field := end-start, dst[at:at+4+overrun]
+		be.PutUint32(field, uint32(size))
+		if size <= overrun && start+overrun <= len(data) {
+			// Two moves of a fixed size cost less than a call.
+			value := data[start : start+overrun]
+			*(*[16]byte)(field[4:]) = [16]byte(value)
+			*(*[16]byte)(field[20:]) = [16]byte(value[16:])
+		} else {
+			copy(dst[at+4:], data[start:end])
+		}
+		places[i], start = at+4+size, end
+	}
+}
+
+func (s *source) putJSONB(dst []byte, places []int, from int) {
+	const version = 1
+	for i, at := range places {
+		text := s.bytes(from + i)
+		be.PutUint32(dst[at:], uint32(1+len(text)))
+		dst[at+4] = version
+		places[i] = at + 5 + copy(dst[at+5:], text)
+	}
+}
+
+// spell fills s.spelled with the values of a compound column.
+func (s *source) spell(from, to int) {
+	s.spelled, s.spelledEnds = s.spelled[:0], s.spelledEnds[:0]
+	for row := from; row < to; row++ {
+		if !s.isNull(row) {
+			s.spelled = s.appendCompound(s.spelled, row)
+		}
+		s.spelledEnds = append(s.spelledEnds, uint64(len(s.spelled)))
+	}
+}
+
 func (s *source) appendCompound(dst []byte, row int) []byte {
-	start := len(dst)
-	dst = be.AppendUint32(dst, 0)
 	width := s.codec.typ.Width
-	value := s.data[row*width : (row+1)*width]
-	switch s.op {
+	value := s.column.Data[row*width : (row+1)*width]
+	switch s.codec.op {
 	case opTime:
-		dst = be.AppendUint64(dst, le.Uint64(value)*uint64(s.codec.factor))
+		return be.AppendUint64(dst, le.Uint64(value)*uint64(s.codec.factor))
 	case opDecimal16:
-		dst = s.codec.appendWideDecimal(dst, le.Uint64(value[8:]), le.Uint64(value))
+		return s.codec.appendWideDecimal(dst, le.Uint64(value[8:]), le.Uint64(value))
 	case opNumeric:
-		dst = appendNumeric(dst, s.bytes(row))
+		return appendNumeric(dst, s.bytes(row))
 	case opInterval:
 		dst = be.AppendUint64(dst, le.Uint64(value))
-		dst = be.AppendUint32(be.AppendUint32(dst, le.Uint32(value[8:])), le.Uint32(value[12:]))
-	case opUUID:
-		dst = be.AppendUint64(be.AppendUint64(dst, le.Uint64(value)), le.Uint64(value[8:]))
+		return be.AppendUint32(be.AppendUint32(dst, le.Uint32(value[8:])), le.Uint32(value[12:]))
 	case opInet:
 		// The family is 2 or 3 on every system. The server ignores the cidr flag.
 		size, bits := value[0], value[1]
-		dst = append(append(dst, 2+size/16, bits, 0, size), value[2:2+size]...)
+		return append(append(dst, 2+size/16, bits, 0, size), value[2:2+size]...)
 	case opEnum:
-		dst = append(dst, s.codec.typ.Labels[le.Uint32(value)].Name...)
-	case opJSONB:
-		const version = 1
-		dst = append(append(dst, version), s.bytes(row)...)
-	default:
-		dst = s.appendArray(dst, row)
+		return append(dst, s.codec.typ.Labels[le.Uint32(value)].Name...)
 	}
-	be.PutUint32(dst[start:], uint32(len(dst)-start-4))
-	return dst
-}
-
-// appendArray appends the dimension count, a flag that the server works out
-// anew, the element type, each dimension's size and lower bound, and the elements.
-func (s *source) appendArray(dst []byte, row int) []byte {
-	dst = be.AppendUint32(dst, uint32(s.codec.dimensions))
-	dst = be.AppendUint32(be.AppendUint32(dst, 0), s.codec.elementOID)
-	column, from, to := s.column, row, row+1
-	for range s.codec.dimensions {
-		size := 0
-		if from < to {
-			start, end := bounds(column.Ends, from)
-			size, from, to = end-start, start, int(column.Ends[to-1])
-		}
-		dst = be.AppendUint32(be.AppendUint32(dst, uint32(size)), 1)
-		column = &column.Children[0]
-	}
-	elements := [1]source{newSource(s.codec.element, column)}
-	for i := from; i < to; i++ {
-		dst = appendValues(dst, elements[:], i)
-	}
-	return dst
-}
-
-// ragged reports whether a row's array has parts of different lengths, which
-// the server cannot store.
-func (s *source) ragged(row int) bool {
-	column := s.column
-	from, to := bounds(column.Ends, row)
-	for level := 1; level < s.codec.dimensions && from < to; level++ {
-		column = &column.Children[0]
-		first, end := bounds(column.Ends, from)
-		for i := from + 1; i < to; i++ {
-			if int(column.Ends[i]-column.Ends[i-1]) != end-first {
-				return true
-			}
-		}
-		from, to = first, int(column.Ends[to-1])
-	}
-	return false
-}
-
-// A rowEncoder appends chosen columns of a table's rows.
-type rowEncoder struct {
-	table   *Table
-	columns []int
-	block   *batch.Block
-	sources []source
-}
-
-// sourcesOf returns the chosen columns of a block.
-func (e *rowEncoder) sourcesOf(block *batch.Block) []source {
-	if block != e.block {
-		e.block, e.sources = block, slices.Grow(e.sources[:0], len(e.columns))
-		for _, i := range e.columns {
-			e.sources = append(e.sources, newSource(e.table.columns[i].codec, &block.Columns[i]))
-		}
-	}
-	return e.sources
+	return s.appendArray(dst, row)
 }

@@ -21,6 +21,11 @@ const (
 
 	// maxWholeDigits and maxPlaces are what the weight and the places can express.
 	maxWholeDigits, maxPlaces = 131072, 16383
+
+	// smallDecimal, times any codec's factor, has four digits at most.
+	smallDecimal = 1 << 40
+	// maxDecimalBytes holds the length, the header and the six digits of the largest int64.
+	maxDecimalBytes = 4 + 8 + 2*6
 )
 
 func numericHeader(digits, weight int, sign uint64, places int) uint64 {
@@ -30,31 +35,66 @@ func numericHeader(digits, weight int, sign uint64, places int) uint64 {
 // weight returns the weight of a Decimal whose last digit ends its places.
 func (c *codec) weight(digits int) int { return digits - 1 - (c.typ.Scale+3)>>2 }
 
-// appendDecimal appends a Decimal with its length. The lowest int64 is NaN.
-func (c *codec) appendDecimal(dst []byte, n int64) []byte {
-	const small = 1 << 40 // times any factor, this is under 10000^4
-	if n <= -small || n >= small {
-		start := len(dst)
-		high, low := uint64(n>>63), uint64(n)
-		if n == math.MinInt64 {
-			high, low = 1<<63, 0
-		}
-		dst = c.appendWideDecimal(be.AppendUint32(dst, 0), high, low)
-		be.PutUint32(dst[start:], uint32(len(dst)-start-4))
-		return dst
-	}
-	scaled := uint64(max(n, -n) * c.factor)
-	high, low := scaled/(numericBase*numericBase), scaled%(numericBase*numericBase)
-	digits := uint64(twoDigits(uint32(high)))<<32 | uint64(twoDigits(uint32(low)))
-	// A zero digit costs the server more to read than it costs us to leave out.
-	leading := bits.LeadingZeros64(digits) >> 4
-	count := max(0, 4-leading-bits.TrailingZeros64(digits)>>4)
-	header := numericHeader(count, c.weight(4-leading), uint64(n>>63)&signNegative, c.typ.Scale)
-	dst = be.AppendUint64(be.AppendUint64(be.AppendUint32(dst, uint32(8+2*count)), header), digits<<(16*leading&63))
-	return dst[:len(dst)-2*(4-count)]
+// A digitPattern is how to send a Decimal of four digits, given which of them are
+// zero. A zero at either end costs the server more to read than it costs us to leave out.
+type digitPattern struct {
+	header uint64
+	length uint32
+	shift  uint32 // takes off the leading zeros
 }
 
-func twoDigits(n uint32) uint32 { return n/numericBase<<16 | n%numericBase }
+// digitPatterns is indexed by a bit for each digit that is not zero.
+func (c *codec) digitPatterns() *[16]digitPattern {
+	var patterns [16]digitPattern
+	for i := range patterns {
+		used := bits.Len(uint(i))
+		count := max(0, used-bits.TrailingZeros(uint(i)))
+		patterns[i] = digitPattern{numericHeader(count, c.weight(used), 0, c.typ.Scale), uint32(8 + 2*count), uint32(64 - 16*used)}
+	}
+	return &patterns
+}
+
+// putDecimals writes Decimals of 4 or 8 bytes, as source.put describes.
+func (c *codec) putDecimals(dst []byte, places []int, data []byte) {
+	narrow, factor, patterns := c.op == opDecimal4, uint64(c.factor), c.patterns
+	for i, at := range places {
+		var n int64
+		if narrow {
+			n = int64(int32(le.Uint32(data[4*i : 4*i+4])))
+		} else {
+			n = int64(le.Uint64(data[8*i : 8*i+8]))
+		}
+		negative := uint64(n >> 63)
+		size := (uint64(n) ^ negative) - negative
+		if size >= smallDecimal || n == math.MinInt32 {
+			places[i] = at + c.putLargeDecimal(dst[at:], n)
+			continue
+		}
+		// Each quotient, times the gap between the bases, moves the digits above it into their own 16 bits.
+		const gap = 1<<16 - numericBase
+		scaled := size * factor
+		digits := scaled + gap*(scaled/1e4+scaled/1e8<<16+scaled/1e12<<32)
+		// A digit that is not zero carries into its top bit, and the product gathers those four.
+		const ones, gather = 0x0001_0001_0001_0001, 1<<45 | 1<<30 | 1<<15 | 1
+		pattern := &patterns[(digits+0x7fff*ones)&(0x8000*ones)*gather>>60]
+		field := (*[20]byte)(dst[at : at+20])
+		be.PutUint32(field[:], pattern.length)
+		be.PutUint64(field[4:], pattern.header|negative&(signNegative<<16))
+		be.PutUint64(field[12:], digits<<(pattern.shift&63))
+		places[i] = at + 4 + int(pattern.length)
+	}
+}
+
+// putLargeDecimal returns how many bytes it wrote. The lowest number of the width is NaN.
+func (c *codec) putLargeDecimal(dst []byte, n int64) int {
+	high, low := uint64(n>>63), uint64(n)
+	if n == -1<<(8*c.typ.Width-1) {
+		high, low = 1<<63, 0
+	}
+	value := c.appendWideDecimal(dst[4:4:maxDecimalBytes], high, low)
+	be.PutUint32(dst, uint32(len(value)))
+	return 4 + len(value)
+}
 
 // appendWideDecimal appends a Decimal of 128 bits. The lowest is NaN.
 func (c *codec) appendWideDecimal(dst []byte, high, low uint64) []byte {

@@ -27,14 +27,13 @@ type pipeline struct {
 	// unread counts the requests of the last window, and queued those of this one.
 	unread, queued, queuedBytes int
 
-	encoded []byte
-	params  [][]byte
+	params [][]byte
 }
 
 type prepared struct {
 	name    string
 	formats []int16
-	encoder rowEncoder
+	encoder *encoder
 }
 
 // pipe writes rows in the order given.
@@ -62,8 +61,8 @@ func (tx *Tx) pipe(ctx context.Context, t *Table, runs []run) error {
 func (p *pipeline) sendAll(ctx context.Context, runs []run) error {
 	for _, r := range runs {
 		statement := p.prepare(r.shape)
-		for row := r.from; row < r.to; row++ {
-			p.queue(statement, statement.encoder.sourcesOf(r.block), row)
+		for values := range statement.encoder.each(r.span) {
+			p.queue(statement, values)
 			if p.queued < windowRequests && p.queuedBytes < windowBytes {
 				continue
 			}
@@ -82,7 +81,7 @@ func (p *pipeline) prepare(sh *shape) *prepared {
 	if statement, ok := p.prepared[sh]; ok {
 		return statement
 	}
-	statement := &prepared{encoder: rowEncoder{table: p.table, columns: sh.given}}
+	statement := &prepared{encoder: newEncoder(p.table, sh.given)}
 	if len(p.prepared) < maxPrepared {
 		statement.name = p.prefix + strconv.Itoa(len(p.prepared))
 		p.prepared[sh] = statement
@@ -97,9 +96,9 @@ func (p *pipeline) prepare(sh *shape) *prepared {
 	return statement
 }
 
-func (p *pipeline) queue(statement *prepared, sources []source, row int) {
-	p.encoded, p.params = appendValues(p.encoded[:0], sources, row), p.params[:0]
-	for rest := p.encoded; len(rest) > 0; {
+func (p *pipeline) queue(statement *prepared, values []byte) {
+	p.params = p.params[:0]
+	for rest := values; len(rest) > 0; {
 		var value []byte
 		if length := be.Uint32(rest); length != nullLength {
 			value = rest[4 : 4+length]
@@ -108,7 +107,7 @@ func (p *pipeline) queue(statement *prepared, sources []source, row int) {
 	}
 	p.wire.SendQueryPrepared(statement.name, p.params, statement.formats, nil)
 	p.queued++
-	p.queuedBytes += len(p.encoded)
+	p.queuedBytes += len(values)
 }
 
 func (p *pipeline) sendWindow() error {

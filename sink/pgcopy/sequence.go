@@ -63,13 +63,13 @@ func (c *column) furthest(rows []span, index int) (value int64, found bool) {
 }
 
 func (s *source) integer(row int) int64 {
-	switch s.op {
+	switch s.codec.op {
 	case opSwap2:
-		return int64(int16(le.Uint16(s.data[2*row:])))
+		return int64(int16(le.Uint16(s.column.Data[2*row:])))
 	case opSwap4:
-		return int64(int32(le.Uint32(s.data[4*row:])))
+		return int64(int32(le.Uint32(s.column.Data[4*row:])))
 	}
-	return int64(le.Uint64(s.data[8*row:]))
+	return int64(le.Uint64(s.column.Data[8*row:]))
 }
 
 // moveSequence never moves a sequence back. A lock keeps another loader from

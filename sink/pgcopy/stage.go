@@ -27,7 +27,7 @@ func (tx *Tx) stage(ctx context.Context, t *Table, sh *shape) (sent bool, err er
 	if err := tx.script(ctx, "CREATE TEMP TABLE IF NOT EXISTS "+name+" ON COMMIT DROP AS "+query+" WITH NO DATA"); err != nil {
 		return false, err
 	}
-	if err := tx.copy(ctx, t, sh, name); err != nil {
+	if err := tx.copy(ctx, t, sh, name, func() {}); err != nil { // a temporary table makes no WAL
 		return false, err
 	}
 	err = tx.script(ctx, "SAVEPOINT millrace_stage; "+t.statementSQL(sh, name))

@@ -31,7 +31,8 @@ type codec struct {
 	op  op
 	// factor takes a Timestamp or Time to microseconds, and a Decimal to a whole
 	// number of base-10000 places.
-	factor int64
+	factor   int64
+	patterns *[16]digitPattern // of a Decimal
 	// text says that the value is sent for the server to parse.
 	text bool
 	// castTo is then the type with no domain or length: a cast would cut a value
@@ -174,6 +175,7 @@ func numericCodec(modifier int) *codec {
 	}
 	typ := &batch.Type{Kind: batch.Decimal, Precision: precision, Scale: scale, Special: true}
 	c := &codec{typ: typ, factor: int64(math.Pow10(-scale & 3)), exact: true}
+	c.patterns = c.digitPatterns()
 	switch {
 	case precision <= 9:
 		c.op, typ.Width = opDecimal4, 4

@@ -54,7 +54,7 @@ func (tx *Tx) writeShapes(ctx context.Context, s *shaper, distinctKeys bool) err
 		sent := true
 		switch {
 		case t.canCopy(sh):
-			err = tx.copy(ctx, t, sh, t.Name()+" ("+t.columnList(sh.given)+")")
+			err = tx.copy(ctx, t, sh, t.Name()+" ("+t.columnList(sh.given)+")", func() { tx.db.wal.wake(tx.db) })
 		case t.canStage(sh, distinctKeys):
 			sent, err = tx.stage(ctx, t, sh)
 		default:
@@ -104,18 +104,18 @@ func (t *Table) showsRepeats(rows []span) bool {
 // firstOfEachKey divides rows, keeping their order. Two keys with one hash only
 // put a row off to a later round.
 func (t *Table) firstOfEachKey(rows []span) (first, later []span) {
-	encoder := rowEncoder{table: t, columns: t.key}
+	encoder := newEncoder(t, t.key)
 	seed, seen := maphash.MakeSeed(), make(map[uint64]struct{}, countRows(rows))
-	var key []byte
 	for _, part := range rows {
-		for row := part.from; row < part.to; row++ {
-			key = appendValues(key[:0], encoder.sourcesOf(part.block), row)
+		row := part.from
+		for key := range encoder.each(part) {
 			known := len(seen)
 			if seen[maphash.Bytes(seed, key)] = struct{}{}; len(seen) > known {
 				first = appendSpan(first, span{part.block, row, row + 1})
 			} else {
 				later = appendSpan(later, span{part.block, row, row + 1})
 			}
+			row++
 		}
 	}
 	return first, later
