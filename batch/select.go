@@ -88,6 +88,7 @@ func (c *Column) copyKeptElements(src *Column, keep []bool) {
 				keepElement[i] = true
 			}
 			total += end - start
+			c.SetShape(c.Len, src.Shape(row))
 			c.Ends = append(c.Ends, total)
 			c.Len++
 		}

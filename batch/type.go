@@ -96,6 +96,8 @@ type Type struct {
 	Numbered bool
 	// NullIndex marks a LowCardinality whose index 0 means NULL.
 	NullIndex bool
+	// AnyDimensions marks an Array whose rows each have a Shape, over elements in row-major order.
+	AnyDimensions bool
 	// Network marks an Inet whose host bits must be zero.
 	Network bool
 	// Special lets a Date or Timestamp hold -infinity and infinity as its width's

@@ -1,23 +1,31 @@
 package pgcopy
 
-import "millrace/batch"
+import (
+	"slices"
 
-const maxDimensions = 6
+	"millrace/batch"
+)
 
 // appendArray appends the dimension count, a flag that the server works out
 // anew, the element type, each dimension's size and lower bound, and the elements.
 func (s *source) appendArray(dst []byte, row int) []byte {
-	dst = be.AppendUint32(dst, uint32(s.codec.dimensions))
-	dst = be.AppendUint32(be.AppendUint32(dst, 0), s.codec.elementOID)
+	var shape batch.Shape
 	column, from, to := s.column, row, row+1
-	for range s.codec.dimensions {
-		size := 0
+	for level := range s.codec.dimensions {
 		if from < to {
 			start, end := bounds(column.Ends, from)
-			size, from, to = end-start, start, int(column.Ends[to-1])
+			shape[level], from, to = uint32(end-start), start, int(column.Ends[to-1])
 		}
-		dst = be.AppendUint32(be.AppendUint32(dst, uint32(size)), 1)
 		column = &column.Children[0]
+	}
+	sizes := shape[:s.codec.dimensions]
+	if own := s.column.Shape(row); own[0] > 0 {
+		sizes = slices.DeleteFunc(own[:], func(size uint32) bool { return size == 0 })
+	}
+	dst = be.AppendUint32(dst, uint32(len(sizes)))
+	dst = be.AppendUint32(be.AppendUint32(dst, 0), s.codec.elementOID)
+	for _, size := range sizes {
+		dst = be.AppendUint32(be.AppendUint32(dst, size), 1)
 	}
 	return s.appendElements(dst, column, from, to)
 }

@@ -195,18 +195,19 @@ func enumCodec(labels []string) *codec {
 	return &codec{typ: typ, op: opEnum, exact: true}
 }
 
-// arrayCodec takes the dimensions that the column was declared with. It returns
-// nil if the server has to parse the elements.
+// arrayCodec takes the dimensions that the column was declared with. One, which is
+// all that pg_dump keeps, stands for any number. It returns nil if the server has to parse the elements.
 func (m *typeMapper) arrayCodec(r resolvedType) *codec {
 	element := m.codec(m.resolve(r.base.Element, r.modifier, 0), m.types[r.base.Element].Spelling)
 	if element.text || element.op == opArray {
 		return nil
 	}
-	c := &codec{op: opArray, element: element, elementOID: r.base.Element, dimensions: min(max(1, r.dimensions), maxDimensions)}
+	c := &codec{op: opArray, element: element, elementOID: r.base.Element, dimensions: min(max(1, r.dimensions), batch.MaxDimensions)}
 	c.typ = nullable(element.typ)
 	for range c.dimensions {
 		c.typ = &batch.Type{Kind: batch.Array, Name: c.typ.Name + "[]", Elems: []*batch.Type{c.typ}}
 	}
+	c.typ.AnyDimensions = c.dimensions == 1
 	return c
 }
 

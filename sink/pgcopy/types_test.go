@@ -6,6 +6,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"strconv"
+	"slices"
 	"strings"
 	"testing"
 
@@ -152,6 +153,12 @@ func typeCases(d dice) []typeCase {
 	cases := []typeCase{
 		{"int[][]", func() string { n := 1 + d.IntN(3); return "{" + d.list(n, small) + "," + d.list(n, small) + "}" }, "{}"},
 		{"int[][][]", func() string { return "{{" + d.list(2, small) + "},{" + d.list(2, small) + "}}" }, "{}"},
+		{"smallint[]", func() string {
+			n := 1 + d.IntN(3)
+			square := "{" + d.list(n, small) + ", " + d.list(n, small) + "}"
+			return d.pick(d.list(n, small), square, "{ "+square+","+square+"}")
+		}, "{{{{{{1,2}}}}}}"},
+		{"varchar[]", func() string { return "{" + d.list(2, func() string { return d.text(4) + "}" }) + ",{[a,null}}" }, ""},
 		{"words", func() string { return d.list(2, func() string { return d.text(4) }) }, "{a, b c ,null}"},
 		// The server parses the rest.
 		{"int4range", func() string { return "[" + small() + ",)" }, "empty"},
@@ -316,6 +323,17 @@ func TestValueRules(t *testing.T) {
 			}
 		})
 	}
+	f.run("any dimensions where one is declared", func(f *fixture) {
+		table := f.create("CREATE TABLE t (v int[])")
+		good := []string{`[[1,2],[3,null]]`, `"{5}"`, `"{{6},{7}}"`, `[ [[8]] ]`}
+		bad := []string{`[[1,2],[3]]`, `[[1],2]`, `[1,[2]]`, `[[1],[[2]]]`, `[[1],null]`, `[[1],"[2]"]`, `[[1],{}]`, `[[]]`,
+			`[[1],["x"]]`, `"{{1},}"`, `"{{1}{2}}"`, `"{{1}"`, `"{{{{{{{1}}}}}}}"`}
+		lines := slices.Concat(bad, good[:2], bad, good[2:])
+		text := `{"v":` + strings.Join(lines, "}\n"+`{"v":`) + "}\n"
+		result := decodeText(f.T, table.Schema(), convert.Options{Format: convert.JSON}, text)
+		f.check(table.Insert(f.Context(), &batch.Batch{Blocks: []*batch.Block{result.Block}}))
+		f.want("SELECT v FROM t ORDER BY ctid", "{{1,2},{3,NULL}}", "{5}", "{{6},{7}}", "{{{8}}}")
+	})
 	f.run("dimensions declared later", func(f *fixture) {
 		table := f.create("CREATE TABLE t (v int[]); ALTER TABLE t ALTER v TYPE int[][]")
 		f.insert(table, `{"v":[[1,2],[3,4]]}`)

@@ -116,9 +116,10 @@ func (k *list) Run(in Input, cells []Cell, column *batch.Column, notes []Note) [
 	in, notes = k.open(in, cells, notes)
 	base, firstRow := uint64(column.Children[0].Len), column.Len
 	for i, text := range k.texts {
-		if known := len(k.cells[0]); text.Size != Null && !k.sprint(in, text) && !k.split(in.Data, text) {
+		known := len(k.cells[0])
+		if problem := k.add(in, text, column, firstRow+i); problem != nil {
 			k.dropFrom(known)
-			notes = k.skip(i, refuse(k.malformed()), notes)
+			notes = k.skip(i, refuse(problem), notes)
 		}
 		column.Ends = append(column.Ends, base+uint64(len(k.cells[0])))
 	}
@@ -127,6 +128,23 @@ func (k *list) Run(in Input, cells []Cell, column *batch.Column, notes []Note) [
 	return k.runParts(in, column, notes, func(element int32) int32 {
 		return int32(sort.Search(len(ends), func(row int) bool { return ends[row] > base+uint64(element) }))
 	})
+}
+
+// add takes the elements of one row.
+func (k *list) add(in Input, text Cell, column *batch.Column, row int) *Problem {
+	if text.Size == Null {
+		return nil
+	}
+	if dimensions := k.dimensions(in.Data, text); dimensions > 1 {
+		var shape batch.Shape
+		if dimensions > len(shape) || !k.flatten(in.Data, text, shape[:dimensions]) {
+			return irregular
+		}
+		column.SetShape(row, shape)
+	} else if !k.sprint(in, text) && !k.split(in.Data, text) {
+		return k.malformed()
+	}
+	return nil
 }
 
 func (k *list) malformed() *Problem {
