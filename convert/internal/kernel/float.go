@@ -72,13 +72,14 @@ func (k *float) sprint(in Input, cells []Cell, dst memory) int {
 	exact := k.numbers.spellings.Exact
 	for width >= 4 && done < len(cells) {
 		got := k.run.read(in.Data, cells[done:], point)
+		long := false // and stays so for the run, since no branch could guess which values are
 		for _, p := range k.run[:got] {
 			// Up to 2^53 and 10^22 both operands are exact, so the quotient is rounded once.
 			word := math.Float64bits(float64(int64(p.digits)) / floatPowersOfTen[p.places&31])
-			if p.digits >= 1e15 && exact {
+			if exact && p.digits >= 1e15 {
 				return done
 			}
-			if p.digits > 1<<53 || p.places > 22 && p.digits != 0 {
+			if long = long || p.digits > 1<<53 || p.places > 22; long && p.digits != 0 {
 				word = longQuotient(p.digits, powersOfFive[p.places&31]) - uint64(p.places)<<52
 			}
 			word |= uint64(p.sign) << 63

@@ -38,14 +38,15 @@ func fixedTypes(t testing.TB) []*batch.Type {
 	return types
 }
 
-// run converts one text. With room after it, the fast loops may take it.
+// run converts one text. With room around it, the fast loops may take it.
 func run(k Kernel, typ *batch.Type, text string, roomy bool) ([]byte, NoteKind) {
-	data := []byte(text)
+	var room []byte
 	if roomy {
-		data = append(data, bytes.Repeat([]byte("1"), reach)...)
+		room = bytes.Repeat([]byte("1"), reach)
 	}
+	data := slices.Concat(room, []byte(text), room)
 	column := batch.NewColumn(typ)
-	for _, note := range k.Run(Input{Data: data, Dialect: CSV}, []Cell{{0, uint32(len(text))}}, &column, nil) {
+	for _, note := range k.Run(Input{Data: data, Dialect: CSV}, []Cell{{uint32(len(room)), uint32(len(text))}}, &column, nil) {
 		return column.Data, note.Kind
 	}
 	return column.Data, None

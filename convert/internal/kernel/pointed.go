@@ -16,7 +16,7 @@ type pointedRun [128]pointed
 // first and last being optional. It stops at any other, and returns how many it took.
 func (run *pointedRun) read(data []byte, cells []Cell, point byte) int {
 	cells = cells[:min(len(cells), len(run))]
-	done := readShortPointed(run, data, cells, point)
+	done := readPointedVector(run, data, cells, point)
 	return done + readPointed(run[done:], data, cells[done:], point)
 }
 
@@ -85,6 +85,9 @@ func (s *scaler) sprint(data []byte, cells []Cell, dst memory, point byte) (done
 	for size := 4; done < len(cells); size = len(s.run) {
 		want := min(size, len(cells)-done)
 		got := s.store(s.run[:s.run.read(data, cells[done:done+want], point)], dst.from(done*s.width))
+		if s.width > 8 {
+			s.extend(s.run[:got], dst.from(done*s.width))
+		}
 		if done += got; got < want {
 			break
 		}
@@ -92,19 +95,26 @@ func (s *scaler) sprint(data []byte, cells []Cell, dst memory, point byte) (done
 	return done
 }
 
+// store sets the lowest word of each value.
 func (s *scaler) store(run []pointed, dst memory) int {
 	width := s.width
-	for i, p := range run {
+	for i := range run {
+		p := &run[i]
 		key, minus := (2*p.places+p.sign)&63, -uint64(p.sign)
 		if p.digits >= s.limits[key] {
 			return i
 		}
-		n := (p.digits*s.factors[key] ^ minus) - minus
-		dst.putWord(0, n)
-		for at := 8; at < width; at += 8 {
-			dst.putWord(at, minus&uint64(int64(n)>>63))
-		}
+		dst.putWord(0, (p.digits*s.factors[key]^minus)-minus)
 		dst = dst.from(width)
 	}
 	return len(run)
+}
+
+// extend sets the other words of values that have them.
+func (s *scaler) extend(run []pointed, dst memory) {
+	for i, p := range run {
+		for at := 8; at < s.width; at += 8 {
+			dst.putWord(i*s.width+at, -uint64(p.sign&oneIf(p.digits != 0)))
+		}
+	}
 }

@@ -2,5 +2,5 @@
 
 package kernel
 
-// readShortPointed leaves every cell to readPointed.
-func readShortPointed(*pointedRun, []byte, []Cell, byte) int { return 0 }
+// readPointedVector leaves every cell to readPointed.
+func readPointedVector(*pointedRun, []byte, []Cell, byte) int { return 0 }
