@@ -142,9 +142,11 @@ func (a *Absences) At(row int) Absence {
 	return a.marks[row]
 }
 
-// Cover makes room for marks on so many rows, which is cheaper than a row at a time.
-func (a *Absences) Cover(rows int) {
+// Cover makes room for marks on so many rows, which is cheaper than a row at a
+// time. A caller that sets the marks returned must add to Count.
+func (a *Absences) Cover(rows int) []Absence {
 	a.marks = append(a.marks, make([]Absence, max(rows-len(a.marks), 0))...)
+	return a.marks
 }
 
 // Set marks a row that had a value as absent.

@@ -26,11 +26,18 @@ type Builder struct {
 	adjusted []kernel.Note
 	cells    []kernel.Cell
 	text     []byte
+
+	// sparse marks the columns that go through their sieves in this chunk.
+	sieves []kernel.Sieve
+	sparse []bool
+	// given and places are the cells that fillSparse keeps, and where they were.
+	given  []kernel.Cell
+	places []int32
 }
 
 // NewBuilder returns a builder for the mapping.
 func (m *Mapping) NewBuilder() *Builder {
-	b := &Builder{Mapping: m}
+	b := &Builder{Mapping: m, sparse: make([]bool, len(m.Schema.Fields))}
 	for i, column := range m.Schema.Fields {
 		spellings := m.Options.Values
 		spellings.Exact = m.isExact(&column)
@@ -38,6 +45,7 @@ func (m *Mapping) NewBuilder() *Builder {
 			spellings.EpochUnit = time.Millisecond
 		}
 		b.kernels = append(b.kernels, kernel.New(column.Type, &spellings))
+		b.sieves = append(b.sieves, kernel.NewSieve(&column, &spellings))
 	}
 	return b
 }
@@ -78,8 +86,31 @@ func (b *Builder) Reject(origin batch.Origin, why *Reject) {
 func (b *Builder) Fill(column int, in kernel.Input, cells []kernel.Cell) {
 	values := &b.Result.Block.Columns[column]
 	first := values.Len
-	b.notes = b.kernels[column].Run(in, cells, values, b.notes[:0])
+	if first == 0 {
+		b.sparse[column] = b.sieves[column].IsWorthwhile(in, cells)
+	}
+	if b.sparse[column] && len(b.Result.Block.Deletes) == 0 {
+		b.fillSparse(column, in, cells)
+	} else {
+		b.notes = b.kernels[column].Run(in, cells, values, b.notes[:0])
+	}
 	b.Settle(column, first, b.notes, func(i int) []byte { return cells[i].Raw(in.Data) })
+}
+
+// fillSparse leaves notes only on the cells that the column's sieve keeps.
+func (b *Builder) fillSparse(column int, in kernel.Input, cells []kernel.Cell) {
+	values, absences := &b.Result.Block.Columns[column], &b.Result.Block.Absences[column]
+	b.given, b.places = slices.Grow(b.given[:0], len(cells)), slices.Grow(b.places[:0], len(cells))
+	kept, absent := b.sieves[column].Sift(in, cells, b.places, absences.Cover(values.Len + len(cells))[values.Len:])
+	absences.Count += absent
+	given, places := b.given[:kept], b.places[:kept]
+	for i, place := range places {
+		given[i] = cells[place]
+	}
+	values.AppendSpread(len(cells), places, func() { b.notes = b.kernels[column].Run(in, given, values, b.notes[:0]) })
+	for i := range b.notes {
+		b.notes[i].Index = places[b.notes[i].Index]
+	}
 }
 
 var (

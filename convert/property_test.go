@@ -52,7 +52,7 @@ func TestWhatTheStandardLibraryWritesComesBack(t *testing.T) {
 	}
 }
 
-// Mostly blank columns, and nested JSON, have fast paths that a row on its own does not take.
+// Blank cells and nested JSON have fast paths that a row on its own does not take.
 func TestARowIsTheSameAmongOthersAsAlone(t *testing.T) {
 	random := rand.New(rand.NewPCG(10, 10))
 	point := &batch.Type{Kind: batch.Tuple, Elems: []*batch.Type{nullable(integer), text}, Names: []string{"x", "y"}}
@@ -79,6 +79,44 @@ func TestARowIsTheSameAmongOthersAsAlone(t *testing.T) {
 	}
 	if strings.ReplaceAll(strings.Join(wantJSON, "\n"), "omitted", "default") != strings.Join(wantCSV, "\n") {
 		t.Error("nested JSON is read otherwise inside a CSV field")
+	}
+}
+
+// The first rows of a chunk decide whether its blank cells are sifted out.
+func TestSiftedColumnsEqualPlainOnes(t *testing.T) {
+	random := rand.New(rand.NewPCG(11, 11))
+	ended := &batch.Type{Kind: batch.String}
+	color := &batch.Type{Kind: batch.Enum, Width: 1, Labels: []batch.Label{{Name: "x", Number: 5}, {Name: "1", Number: 0}}}
+	labels := &batch.Type{Kind: batch.LowCardinality, Elems: []*batch.Type{text}, NullIndex: true}
+	types := []*batch.Type{
+		integer, nullable(money), text, nullable(text), ended, nullable(strict), color, nullable(color), labels, of(batch.LowCardinality, text),
+		{Kind: batch.Int, Width: 2}, {Kind: batch.Int, Width: 16}, {Kind: batch.FixedString, Width: 4}, nullable(&batch.Type{Kind: batch.FixedString, Width: 3}),
+	}
+	fields := []string{"", "", `\N`, `"\N"`, `""`, "NA", "1", "2.678", "x", strings.Repeat("long", 40)}
+	members := []string{"", "", `,"b":null`, `,"b":""`, `,"b":1`, `,"b":2.678`, `,"b":"x"`}
+	for round := range 40 * len(types) {
+		schema := table(integer, types[round%len(types)])
+		schema.Fields[1].HasDefault, schema.Fields[1].Required = random.IntN(2) == 0, random.IntN(8) == 0
+		options := []convert.Options{csvFile, tsvFile, jsonLines}[random.IntN(3)]
+		options.Values.Nulls = [][]string{nil, {""}, {"x"}}[random.IntN(3)]
+		layout, choices, full := "0,%s\n", fields, "1"
+		switch options.Format {
+		case convert.TSV:
+			layout = "0\t%s\n"
+		case convert.JSON:
+			layout, choices, full = "{\"a\":0%s}\n", members, `,"b":1`
+		}
+		var rows strings.Builder
+		for range 200 {
+			fmt.Fprintf(&rows, layout, choices[random.IntN(len(choices))])
+		}
+		after := func(first string) string {
+			all := load(compile(t, schema, options), strings.Repeat(fmt.Sprintf(layout, first), 64)+rows.String(), 1<<30)
+			return strings.SplitN(all, "; ", 65)[64]
+		}
+		if plain, sifted := after(full), after(choices[2*random.IntN(2)]); plain != sifted {
+			t.Fatalf("round %d:\nplain:  %s\nsifted: %s", round, plain, sifted)
+		}
 	}
 }
 

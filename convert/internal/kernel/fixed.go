@@ -25,12 +25,6 @@ type fixed struct {
 	typ     *batch.Type
 	careful parser
 	fast    sprinter
-
-	// sparse says that many of the last cells were blank. The rest is fillSparse's.
-	sparse bool
-	given  []Cell
-	places []int32
-	packed []byte
 }
 
 func newFixed(t *batch.Type, spellings *Spellings) *fixed {
@@ -85,17 +79,6 @@ func (k *fixed) Run(in Input, cells []Cell, column *batch.Column, notes []Note) 
 	width := k.typ.Width
 	column.Data = slices.Grow(column.Data, len(cells)*width+reach)
 	values := column.Extend(len(cells), width)
-	if !k.sparse {
-		known := len(notes)
-		notes = k.fill(in, cells, values, notes)
-		k.sparse = len(notes)-known > len(cells)/8+1
-		return notes
-	}
-	return k.fillSparse(in, cells, values, notes)
-}
-
-func (k *fixed) fill(in Input, cells []Cell, values []byte, notes []Note) []Note {
-	width := k.typ.Width
 	for i := 0; i < len(cells); i++ {
 		if k.fast != nil {
 			if i += k.fast.sprint(in, cells[i:], memoryOf(values[i*width:])); i == len(cells) {
@@ -106,37 +89,6 @@ func (k *fixed) fill(in Input, cells []Cell, values []byte, notes []Note) []Note
 			note.Index = int32(i)
 			notes = append(notes, note)
 		}
-	}
-	return notes
-}
-
-// fillSparse converts the cells that have text side by side, so that the blank
-// ones between them do not stop the fast loop, and then spreads their values out.
-func (k *fixed) fillSparse(in Input, cells []Cell, values []byte, notes []Note) []Note {
-	k.given, k.places = slices.Grow(k.given[:0], len(cells))[:len(cells)], slices.Grow(k.places[:0], len(cells))[:len(cells)]
-	known := len(notes)
-	notes = slices.Grow(notes, len(cells))
-	given, places, blanks := k.given, k.places, notes[known:][:len(cells)]
-	clear(blanks)
-	// An empty cell is blank where it is null, and not perhaps the empty string.
-	least, count := oneIf(in.Dialect == CSV && k.typ.Kind != batch.FixedString), 0
-	for i, c := range cells {
-		given[count], places[count] = c, int32(i)
-		blanks[i-count].Index, blanks[i-count].Kind = int32(i), IsNull-NoteKind(c.Size/Absent&1)
-		count += int(oneIf(c.Size&(Null|Absent) == 0) & oneIf(c.Size >= least))
-	}
-	known += len(cells) - count
-	k.sparse = len(cells)-count > len(cells)/16
-
-	width := k.typ.Width
-	k.packed = slices.Grow(k.packed[:0], count*width+reach)[:count*width]
-	notes = k.fill(in, given[:count], k.packed, notes[:known])
-	for i := known; i < len(notes); i++ {
-		notes[i].Index = places[notes[i].Index]
-	}
-	k.typ.PutZero(values)
-	for i, place := range places[:count] {
-		copy(values[int(place)*width:][:width], k.packed[i*width:])
 	}
 	return notes
 }
