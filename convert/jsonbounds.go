@@ -10,10 +10,14 @@ import (
 
 // skipBetween returns the place of the next record of a JSON file.
 func skipBetween(data []byte, at int, inArray bool) int {
-	for at < len(data) && (scan.IsSpace(data[at]) || inArray && (data[at] == ',' || data[at] == '[' || data[at] == ']')) {
+	for at < len(data) && isBetween(data[at], inArray) {
 		at++
 	}
 	return at
+}
+
+func isBetween(c byte, inArray bool) bool {
+	return scan.IsSpace(c) || inArray && (c == ',' || c == '[' || c == ']')
 }
 
 // followsObject reports whether only white space lies between a closing brace and at.

@@ -151,10 +151,40 @@ func FuzzCSV(f *testing.F) {
 	})
 }
 
+// fastRoom is how much input must follow a record for every fast loop to take it.
+const fastRoom = 300
+
+func TestPlainMembersAreReadAsOthersAre(t *testing.T) {
+	random := rand.New(rand.NewPCG(12, 12))
+	keys := []string{"a", "b", "A", "c", "é", `\u0061`, "", "thirteen_long", "fourteen_longer", strings.Repeat("k", 29), strings.Repeat("k", 30)}
+	values := []string{`"x"`, `""`, `"é"`, `"\""`, "0", "-0.5", "12", "012", "1.", "1e3", "-", "true", "false", "null", "nulls", "[1]", `{"b":3}`, strings.Repeat("9", 24), "0." + strings.Repeat("1", 30)}
+	spaces := []string{"", "", "", " ", " ", "\n", "  "}
+	schema := table(nullable(text), nullable(text), nullable(text), nullable(text), nullable(text))
+	schema.Fields[2].Name, schema.Fields[3].Name, schema.Fields[4].Name = keys[7], keys[9], keys[10]
+	pick := func(list []string) string { return list[random.IntN(len(list))] }
+	for _, ignoreExtra := range []bool{false, true} {
+		plan := compile(t, schema, convert.Options{Format: convert.JSON, IgnoreExtra: ignoreExtra})
+		roomy := plan.NewDecoder()
+		for range 10000 {
+			var members []string
+			for range random.IntN(4) {
+				members = append(members, fmt.Sprintf(`%s"%s":%s%s`, pick(spaces), pick(keys), pick(spaces), pick(values)))
+			}
+			record := "{" + strings.Join(members, ",") + "}\n"
+			careful, fast := plan.NewDecoder().Decode([]byte(record)), roomy.Decode([]byte(record+strings.Repeat(" ", fastRoom)))
+			if got, want := fmt.Sprint(fast.Lines, fast.ExtraValues, outcomes(fast, 1)), fmt.Sprint(careful.Lines, careful.ExtraValues, outcomes(careful, 1)); got != want {
+				t.Fatalf("%q: got %s, want %s", record, got, want)
+			}
+		}
+	}
+}
+
 // sameSyntax checks one record, which follows a good one so that there are guesses to go wrong.
 func sameSyntax(t *testing.T, decoder *convert.Decoder, record string) {
 	wrapped := `{"a":1,"b":` + record + `}`
-	result, _ := decoder.DecodeMessages(messagesOf("", `{"a":1,"b":{"a":1,"b":2}}`, "", wrapped))
+	messages := messagesOf("", `{"a":1,"b":{"a":1,"b":2}}`, "", wrapped)
+	messages.Data = append(messages.Data, strings.Repeat(`1},"`, fastRoom/4)[len(record)%4:]...)
+	result, _ := decoder.DecodeMessages(messages)
 	defer result.Block.Release()
 	accepted := len(result.Rejects) == 0 || result.Rejects[0].Reason != "syntax" && result.Rejects[0].Reason != "limit"
 	// A message may hold several objects.
@@ -187,6 +217,7 @@ func FuzzJSON(f *testing.F) {
 	decoder := syntaxDecoder(f)
 	f.Fuzz(func(t *testing.T, file string, size uint8, array bool) {
 		sameSyntax(t, decoder, file)
+		sameWhereverCut(t, convert.Options{Format: convert.JSON, Array: array}, file+strings.Repeat("\n", fastRoom), int(size)+1)
 		sameWhereverCut(t, convert.Options{Format: convert.JSON, Array: array}, file, int(size)+1)
 	})
 }

@@ -30,8 +30,10 @@ type tile struct {
 	// Field.number and then by row.
 	fields []*Field
 	cells  [][]kernel.Cell
-	// rows and bytes count what the tile holds, and room the rows that it can hold.
-	rows, bytes, room int
+	// absent has an absent cell for each row that the tile can hold.
+	absent []kernel.Cell
+	// rows and bytes count what the tile holds.
+	rows, bytes int
 	// written is the row from which all cells are absent.
 	written int
 	// deleting marks the rows added as deletes.
@@ -68,30 +70,28 @@ func (t *tile) outcomes() int { return t.Result.Block.Rows() + len(t.Result.Reje
 
 // makeRoom lets the tile hold a number of rows. A cell that no format has set is absent.
 func (t *tile) makeRoom(rows int) {
-	if rows <= t.room {
+	if rows <= len(t.absent) {
 		return
 	}
 	rows += rows/4 + 1
+	added := slices.Repeat([]kernel.Cell{{Size: kernel.Absent}}, rows-len(t.absent))
 	for _, field := range t.fields {
-		t.cells[field.number] = append(t.cells[field.number], slices.Repeat([]kernel.Cell{absent}, rows-t.room)...)
+		t.cells[field.number] = append(t.cells[field.number], added...)
 	}
-	t.room = rows
+	t.absent = append(t.absent, added...)
 }
-
-var absent = kernel.Cell{Size: kernel.Absent}
 
 // cell returns a field's cell in the next row.
 func (t *tile) cell(field *Field) *kernel.Cell { return &t.cells[field.number][t.rows] }
 
 // clearRow makes every field of the next row absent.
 func (t *tile) clearRow() {
-	t.makeRoom(t.rows + 1)
+	if t.rows == len(t.absent) {
+		t.makeRoom(t.rows + 1)
+	}
 	if t.rows < t.written {
 		for _, field := range t.fields {
-			cells := t.cells[field.number][t.rows:t.written]
-			for i := range cells {
-				cells[i] = absent
-			}
+			copy(t.cells[field.number][t.rows:t.written], t.absent)
 		}
 	}
 	t.written, t.rest = t.rows+1, t.rest[:t.restStart]

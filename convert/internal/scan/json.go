@@ -160,14 +160,15 @@ func plainInteger(data []byte, i int) int {
 		return 0
 	}
 	word := binary.LittleEndian.Uint64(data[i:])
-	shift := bits.TrailingZeros64(nonDigits(word)) &^ 7
+	shift := bits.TrailingZeros64(NonDigits(word)) &^ 7
 	if after := byte(word >> shift); shift == 0 || byte(word) == '0' || after != ',' && after|0x20 != '}' {
 		return 0
 	}
 	return i + shift/8
 }
 
-func nonDigits(word uint64) uint64 {
+// NonDigits is 0 if the word has only digits. Otherwise its lowest bit set is in the first other byte.
+func NonDigits(word uint64) uint64 {
 	word ^= '0' * ones
 	return (word + 0x76*ones | word) & tops
 }
@@ -271,7 +272,7 @@ func SkipNumber(data []byte, i int) (int, bool) {
 // SkipDigits returns the first place from i that is not a decimal digit.
 func SkipDigits(data []byte, i int) int {
 	for ; i+8 <= len(data); i += 8 {
-		if others := nonDigits(binary.LittleEndian.Uint64(data[i:])); others != 0 {
+		if others := NonDigits(binary.LittleEndian.Uint64(data[i:])); others != 0 {
 			return i + bits.TrailingZeros64(others)/8
 		}
 	}
