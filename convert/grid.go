@@ -18,7 +18,7 @@ type grid struct {
 	// Each of these has a mask a block.
 	ends, escapes []uint64
 	// starts has the place of each field, and of the one that would follow.
-	starts, escapeAt []uint32
+	starts []uint32
 	// rowEnds counts the line ends outside quotes.
 	rowEnds                          int
 	hasEscape, hasWrapped, hasReturn bool
@@ -174,18 +174,27 @@ func (d *delimited) setCells(data []byte, origins []batch.Origin) {
 	}
 }
 
+// markEscapes flags the cells that have any. It looks for the next escape only from the end of the last such cell.
 func (d *delimited) markEscapes(rows int) {
-	fields := d.plan.fields
-	d.escapeAt = scan.Positions(d.escapeAt[:0], d.escapes, d.starts[0])
-	row, place, bounds := 0, 0, d.starts[1:rows*len(fields)+1]
-	for _, at := range d.escapeAt {
-		for len(bounds) > 0 && bounds[0] <= at {
-			if bounds, place = bounds[1:], place+1; place == len(fields) {
+	fields, first := d.plan.fields, d.starts[0]
+	row, place, ends := 0, 0, d.starts[1:rows*len(fields)+1]
+	for from := uint32(0); int(from/scan.BlockSize) < len(d.escapes); {
+		ahead := d.escapes[from/scan.BlockSize] >> (from % scan.BlockSize)
+		if ahead == 0 {
+			from += scan.BlockSize - from%scan.BlockSize
+			continue
+		}
+		for at := first + from + uint32(bits.TrailingZeros64(ahead)); len(ends) > 0 && ends[0] <= at; {
+			if ends, place = ends[1:], place+1; place == len(fields) {
 				row, place = row+1, 0
 			}
 		}
-		if len(bounds) > 0 && fields[place] != nil {
+		if len(ends) == 0 {
+			return
+		}
+		if fields[place] != nil {
 			d.cells[fields[place].number][row].Size |= kernel.Escaped
 		}
+		from = ends[0] - first
 	}
 }

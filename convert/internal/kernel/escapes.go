@@ -2,56 +2,20 @@ package kernel
 
 import (
 	"bytes"
-	"encoding/binary"
-	"math/bits"
 	"regexp"
-	"slices"
 	"unicode/utf16"
 	"unicode/utf8"
 
 	"millrace/convert/internal/scan"
 )
 
-// A shortEscapes table maps the second character of an escape to the one that it stands for, or to 0.
-type shortEscapes [256]byte
-
 var (
-	doubledQuote = shortEscapes{'"': '"'}
-	jsonEscapes  = shortEscapes(scan.ShortEscapes)
-	slashEscapes = shortEscapes{
+	doubledQuote = scan.Escapes{'"': '"'}
+	slashEscapes = scan.Escapes{
 		'a': '\a', 'b': '\b', 'f': '\f', 'n': '\n', 'r': '\r', 't': '\t', 'v': '\v',
 		'\\': '\\', '\'': '\'', '"': '"', '\t': '\t', '\n': '\n', '\r': '\r', ',': ',', ';': ';', '|': '|',
 	}
 )
-
-// appendUnescaped appends text with its escapes undone, up to the first that
-// the table lacks. It returns the rest, from that escape on.
-func appendUnescaped(dst, text []byte, mark byte, table *shortEscapes) (_, rest []byte) {
-	to, from := len(dst), 0
-	dst = slices.Grow(dst, len(text))[:to+len(text)]
-	// Each step takes a word or ends at an escape, with no branch on which.
-	for from+10 <= len(text) {
-		word := binary.LittleEndian.Uint64(text[from:])
-		binary.LittleEndian.PutUint64(dst[to:], word)
-		word ^= uint64(mark) * ones
-		plain := bits.TrailingZeros64((word-ones)&^word&tops) / 8
-		c, escapes := table[text[from+plain+1]], 1-plain/8
-		if int(c)|(1-escapes) == 0 {
-			break
-		}
-		dst[to+plain] = c
-		to, from = to+plain+escapes, from+plain+2*escapes
-	}
-	for ; from < len(text); to, from = to+1, from+1 {
-		if dst[to] = text[from]; text[from] == mark {
-			if dst[to] = table[scan.At(text, from+1)]; dst[to] == 0 {
-				break
-			}
-			from++
-		}
-	}
-	return dst[:to], text[from:]
-}
 
 var strayBackslash = &Problem{Ambiguous, "has a backslash that looks like text, not an escape", "double it, or read the file with --escapes none"}
 
@@ -73,7 +37,7 @@ func HasDrivePath(text []byte) bool {
 // backslash that starts no escape in either is kept, and is stray unless it is that of a final "\.".
 func appendUnslashed(dst, text []byte) (_ []byte, stray bool) {
 	for {
-		if dst, text = appendUnescaped(dst, text, '\\', &slashEscapes); len(text) == 0 {
+		if dst, text = slashEscapes.AppendUnescaped(dst, text, '\\'); len(text) == 0 {
 			return dst, stray
 		}
 		c, size := scan.At(text, 1), 4
@@ -99,7 +63,7 @@ var (
 // AppendJSONText appends the text that the inside of a JSON string stands for.
 func AppendJSONText(dst, text []byte) ([]byte, *Problem) {
 	for {
-		if dst, text = appendUnescaped(dst, text, '\\', &jsonEscapes); len(text) == 0 {
+		if dst, text = scan.JSONEscapes.AppendUnescaped(dst, text, '\\'); len(text) == 0 {
 			return dst, nil
 		}
 		for r, ok := unicodeEscape(text); ok; r, ok = unicodeEscape(text) {
@@ -112,7 +76,7 @@ func AppendJSONText(dst, text []byte) ([]byte, *Problem) {
 			}
 			dst = utf8.AppendRune(dst, r)
 		}
-		if scan.At(text, 0) == '\\' && jsonEscapes[scan.At(text, 1)] == 0 {
+		if scan.At(text, 0) == '\\' && scan.JSONEscapes[scan.At(text, 1)] == 0 {
 			return dst, badEscape
 		}
 	}

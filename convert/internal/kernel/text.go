@@ -37,7 +37,7 @@ func (r *Reader) Text(in Input, c Cell) ([]byte, Note) {
 	var problem *Problem
 	switch {
 	case in.Dialect == CSV:
-		r.scratch, _ = appendUnescaped(r.scratch[:0], text, '"', &doubledQuote)
+		r.scratch, _ = doubledQuote.AppendUnescaped(r.scratch[:0], text, '"')
 	case in.Dialect == TSV || in.Data[c.Start-1] == '\'':
 		var stray bool
 		if r.scratch, stray = appendUnslashed(r.scratch[:0], text); in.Dialect == TSV && (stray || r.Spellings.UnsureEscapes && HasDrivePath(text)) {

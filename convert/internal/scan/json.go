@@ -201,25 +201,21 @@ func (x *Index) SkipKey(data []byte, i int) (keyEnd, end int, ok bool) {
 	return keyEnd, SkipSpace(data, i+1), true
 }
 
-// ShortEscapes maps the character after a backslash to the one that it stands for, or to 0.
-var ShortEscapes = [256]byte{'"': '"', '\\': '\\', '/': '/', 'b': '\b', 'f': '\f', 'n': '\n', 'r': '\r', 't': '\t'}
-
 // SkipString skips a string, and reports whether it has escapes.
 func (x *Index) SkipString(data []byte, i int) (end int, escaped, ok bool) {
-	for i++; ; escaped = true {
-		if x.stops != nil {
-			i = min(x.Stop(i), len(data))
-		}
-		if x.stops == nil || At(data, i) >= 0x80 {
-			i, x.NonASCII = StringStop(data, i), true
-		}
+	if end = x.plainString(data, i); end > 0 {
+		return end, false, true
+	}
+	x.NonASCII = true
+	for i, escaped = skipTextVector(data, i+1); ; escaped = true {
+		i = StringStop(data, i)
 		if c := At(data, i); c == '"' {
 			return i + 1, escaped, true
 		} else if c != '\\' {
 			return i, escaped, false
 		}
 		switch i++; {
-		case ShortEscapes[At(data, i)] != 0:
+		case JSONEscapes[At(data, i)] != 0:
 			i++
 		case At(data, i) == 'u':
 			for range 4 {

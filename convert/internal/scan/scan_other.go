@@ -9,3 +9,7 @@ func positions(dst []uint32, masks []uint64, base uint32) int {
 }
 
 func markStops(dst, data []byte) { markStopsPortable(dst, data) }
+
+func unescapeVector(_, _ []byte, _ byte, _ *Escapes) (wrote, read int) { return 0, 0 }
+
+func skipTextVector(_ []byte, i int) (end int, escaped bool) { return i, false }

@@ -68,6 +68,45 @@ func TestVectorCodeAgreesWithItsTwins(t *testing.T) {
 	}
 }
 
+// escapesAgree reads text with and without the spare capacity that lets the vector code take it.
+func escapesAgree(t *testing.T, text, after string) {
+	roomy := []byte(text + after + strings.Repeat(" ", vectorSize))[:len(text)]
+	for mark, table := range map[byte]*Escapes{'\\': &JSONEscapes, '"': {'"': '"'}, 'n': {'\n': 'x', 'n': 0x80}} {
+		got, gotRest := table.AppendUnescaped([]byte("<"), roomy, mark)
+		want, wantRest := table.AppendUnescaped([]byte("<"), slices.Clip(roomy), mark)
+		if string(got) != string(want) || len(gotRest) != len(wantRest) {
+			t.Fatalf("%q with mark %q: got %q and %q, want %q and %q", text, mark, got, gotRest, want, wantRest)
+		}
+	}
+	var index Index
+	quoted := []byte(`"` + text + `"` + after)
+	end, escaped, ok := index.SkipString(quoted, 0)
+	var value string
+	decoder := json.NewDecoder(strings.NewReader(string(quoted)))
+	if err := decoder.Decode(&value); ok != (err == nil) || ok && (end != int(decoder.InputOffset()) || escaped != slices.Contains(quoted[:end], '\\')) {
+		t.Fatalf("%q: got end %d, escaped %v, ok %v, but the standard library gives %d, %v", quoted, end, escaped, ok, decoder.InputOffset(), err)
+	}
+}
+
+func TestVectorEscapesAgreeWithTheirTwins(t *testing.T) {
+	random := rand.New(rand.NewPCG(2, 3))
+	pieces := []string{"a", "n", "é", "0123456", `\\`, `\"`, `\n`, `\/`, `\t`, `\u00e9`, `""`, `\`, `"`, "\n", `\q`}
+	text := func(most int) (s string) {
+		for kinds, n := 1+random.IntN(len(pieces)), random.IntN(most); n > 0; n-- {
+			s += pieces[random.IntN(kinds)]
+		}
+		return s
+	}
+	for range 30000 {
+		escapesAgree(t, text(60), text(30))
+	}
+}
+
+func FuzzEscapes(f *testing.F) {
+	f.Add(strings.Repeat(`a\\\"\n""`, 9), `\`)
+	f.Fuzz(escapesAgree)
+}
+
 func FuzzTwins(f *testing.F) {
 	f.Add([]byte(strings.Repeat("a,\"b\\\"\n", 20)))
 	f.Fuzz(agree)
