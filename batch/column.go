@@ -99,10 +99,15 @@ func (r *StringReader) Next() []byte {
 
 // AppendIndex adds a row to a LowCardinality column, widening its indexes if need be.
 func (c *Column) AppendIndex(index uint32) {
+	c.WidenFor(index)
+	PutIndex(c.Extend(1, c.IndexWidth), index, c.IndexWidth)
+}
+
+// WidenFor makes a LowCardinality column's indexes wide enough for one more.
+func (c *Column) WidenFor(index uint32) {
 	for uint64(index) >= 1<<(8*c.IndexWidth) {
 		c.widenIndexes()
 	}
-	PutIndex(c.Extend(1, c.IndexWidth), index, c.IndexWidth)
 }
 
 // Index returns the dictionary index of a row of a LowCardinality column.

@@ -82,6 +82,22 @@ func TestARowIsTheSameAmongOthersAsAlone(t *testing.T) {
 	}
 }
 
+func TestADictionaryOfMostlyNewValuesEqualsPlainText(t *testing.T) {
+	random := rand.New(rand.NewPCG(13, 13))
+	var rows strings.Builder
+	for row := range 70000 {
+		value := fmt.Sprint(row)
+		if random.IntN(40) == 0 {
+			value = []string{"", "7", "too long", `"a""b"`}[random.IntN(4)]
+		}
+		fmt.Fprintln(&rows, "0,"+value)
+	}
+	labels := &batch.Type{Kind: batch.LowCardinality, Elems: []*batch.Type{strict}, NullIndex: true}
+	if load(compile(t, table(integer, labels), csvFile), rows.String(), 1<<30) != load(compile(t, table(integer, nullable(strict)), csvFile), rows.String(), 1<<30) {
+		t.Error("the rows differ")
+	}
+}
+
 // The first rows of a chunk decide whether its blank cells are sifted out.
 func TestSiftedColumnsEqualPlainOnes(t *testing.T) {
 	random := rand.New(rand.NewPCG(11, 11))

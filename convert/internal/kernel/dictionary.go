@@ -33,6 +33,8 @@ type spelling struct {
 const (
 	shortSpelling = 16
 	initialTable  = 256
+	// manyEntries are enough to tell that few values repeat.
+	manyEntries = 1024
 )
 
 var hashSeed = maphash.MakeSeed()
@@ -42,13 +44,35 @@ func (k *dictionary) Run(in Input, cells []Cell, column *batch.Column, notes []N
 		k.forget(in.Dialect)
 		k.serial = serial
 	}
+	if entries := column.Children[0].Len; entries >= manyEntries && entries > column.Len/16*15 {
+		return k.addAll(in, cells, column, notes)
+	}
 	for i := 0; i < len(cells); i++ {
-		if column.Children[0].Len <= 1<<8 && column.IndexWidth == 1 {
-			if i += k.sprint(in.Data, cells[i:], column); i == len(cells) {
-				break
-			}
+		if i += k.sprint(in.Data, cells[i:], column); i == len(cells) {
+			break
 		}
 		notes = k.careful(in, cells, i, column, notes)
+	}
+	return notes
+}
+
+// addAll gives each cell an entry of its own, which is cheaper than lookups that fail.
+func (k *dictionary) addAll(in Input, cells []Cell, column *batch.Column, notes []Note) []Note {
+	first, known := column.Children[0].Len, len(notes)
+	notes = k.values.Run(in, cells, &column.Children[0], notes)
+	column.WidenFor(uint32(first + len(cells)))
+	width := column.IndexWidth
+	indexes := column.Extend(len(cells), width)
+	for i := range cells {
+		batch.PutIndex(indexes[i*width:], uint32(first+i), width)
+	}
+	found := notes[known:]
+	notes = notes[:known]
+	for _, note := range found {
+		if note.Kind >= IsAbsent {
+			batch.PutIndex(indexes[int(note.Index)*width:], 0, width)
+		}
+		notes = appendUnlessNull(notes, note, column)
 	}
 	return notes
 }
@@ -70,12 +94,12 @@ func (s *spelling) home(tableSize int) int {
 	return int(hash) & (tableSize - 1)
 }
 
-// sprint appends one-byte indexes until a cell is long or new.
+// sprint appends indexes until a cell is long or new.
 func (k *dictionary) sprint(data []byte, cells []Cell, column *batch.Column) int {
 	src, last, table := memoryOf(data), lastStart(data), k.table
-	column.Data = slices.Grow(column.Data, len(cells))
-	indexes := column.Data[len(column.Data):][:len(cells)]
-	done := 0
+	width := column.IndexWidth // which holds every index in the table, since a row has had each
+	column.Data = slices.Grow(column.Data, len(cells)*width+8)
+	indexes, done := memoryOf(column.Data).from(len(column.Data)), 0
 	for ; done < len(cells); done++ {
 		c := cells[done]
 		size := c.plainSize()
@@ -91,9 +115,9 @@ func (k *dictionary) sprint(data []byte, cells []Cell, column *batch.Column) int
 		if table[at].index == 0 {
 			break
 		}
-		indexes[done] = byte(table[at].index)
+		indexes.putWord(done*width, uint64(table[at].index))
 	}
-	column.Extend(done, 1)
+	column.Extend(done, width)
 	return done
 }
 
