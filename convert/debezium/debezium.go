@@ -30,6 +30,9 @@ type Format struct {
 	Types map[string]*avro.Type
 	// Placeholder is the connector's unavailable.value.placeholder, if it is not the default.
 	Placeholder string
+	// WiderKey vouches that the table's key has only fields that never change, and
+	// that deletes give them all. Without it, see ErrWiderKey.
+	WiderKey bool
 }
 
 // Versioned describes a table that takes every change as a new row, and keeps the
@@ -104,8 +107,11 @@ func (f *Format) typed(t *target) shred.Format {
 			return avroSchema{envelope, t}, err
 		}}).NewFinder
 	}
+	if f.WiderKey {
+		return newFinder
+	}
 	return func(m *convert.Mapping) (shred.Finder, error) {
 		finder, err := newFinder(m)
-		return keyFinder{finder, f.Registry}, err
+		return keyChecker{finder, f.Registry}, err
 	}
 }

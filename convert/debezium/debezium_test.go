@@ -62,6 +62,20 @@ func TestEvents(t *testing.T) {
 	}
 }
 
+func TestJSONKeyFields(t *testing.T) {
+	for key, want := range map[string]string{
+		`{"b":1,"a":"name"}`: "[a b]",
+		`{"schema":{"name":"k","fields":[]},"payload":{"id":1}}`: "[id]",
+		`{"schema":"s","payload":1}`:                             "[payload schema]",
+		`Struct{id=1}`:                                           "[]",
+		`{"id":`:                                                 "[]",
+	} {
+		if got := fmt.Sprint(jsonKeyFields([]byte(key))); got != want {
+			t.Errorf("%s: got %s, want %s", key, got, want)
+		}
+	}
+}
+
 func TestParseType(t *testing.T) {
 	for name, want := range map[string]string{"Decimal(3)": "0.001", "Date": "1970-01-02", "NanoTime": "00:00:00.000000001", "MicroDuration": "PT0.000001S"} {
 		declared, err := ParseType(name)

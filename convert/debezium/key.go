@@ -2,59 +2,76 @@ package debezium
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
-	"strconv"
-	"strings"
+	"fmt"
+	"maps"
+	"slices"
 
+	"millrace/convert/avro"
 	"millrace/convert/internal/shred"
 	"millrace/sources"
 	"millrace/sources/registry"
 )
 
-// By default a source gives only the primary key of a deleted row, and Debezium
-// makes up a zero for each other column that cannot be null. In a table with a
-// wider key such a delete would miss its row without a word. The message's key
-// shows which fields are the primary key, and so which zeros are real.
+// ErrWiderKey means that the table finds rows by a field outside the source's key.
+//
+// By default a source gives only the key of a deleted row, and Debezium makes up
+// the other columns from zeros and defaults, which cannot be told from real values.
+// Such a delete would miss its row without a word, as would an update of that field.
+var ErrWiderKey = errors.New("the table's key is wider than the source's")
 
-// A keyFinder tells each reader the key of the message that it is about to read.
-type keyFinder struct {
+// A keyChecker holds each layout of row against the first message that has a key.
+type keyChecker struct {
 	shred.Finder
 	registry *registry.Client
 }
 
-func (f keyFinder) Find(messages *sources.Messages, message *sources.Message) (*shred.Layout, int, error) {
-	l, start, err := f.Finder.Find(messages, message)
-	if l == nil || err != nil {
+func (c keyChecker) Find(messages *sources.Messages, message *sources.Message) (*shred.Layout, int, error) {
+	l, start, err := c.Finder.Find(messages, message)
+	key := message.Key.Of(messages.Data)
+	if l == nil || err != nil || len(key) == 0 || l.Reader.(*reader).keyChecked {
 		return l, start, err
 	}
-	key := messageKey{data: message.Key.Of(messages.Data)}
-	if id, _, framed := registry.CutID(key.data); framed && f.registry != nil {
-		schema, err := f.registry.Schema(id)
-		if err == nil {
-			key.schema = schema.Text
-		} else if !errors.Is(err, registry.ErrUnknown) {
-			return nil, 0, err
+	names, err := c.fieldsOf(key)
+	if err != nil {
+		return nil, 0, err
+	}
+	r := l.Reader.(*reader)
+	for _, field := range r.fields {
+		if field.isKey && len(names) > 0 && !slices.Contains(names, field.name) {
+			return nil, 0, fmt.Errorf("%w: it has %q, and the key of topic %q has only %q, so deletes and updates could miss their rows; "+
+				"give the table the source's key or, if that field never changes and the source logs whole rows "+
+				"(REPLICA IDENTITY FULL), set debezium.wider_key = true", ErrWiderKey, field.name, messages.Topic, names)
 		}
 	}
-	l.Reader.(*reader).key = key
+	r.keyChecked = true
 	return l, start, nil
 }
 
-// A messageKey is JSON, or has an Avro schema, or else says nothing.
-type messageKey struct {
-	data   []byte
-	schema string
-}
-
-// lacks reports whether the key names its fields, and not this one.
-func (k messageKey) lacks(field string) bool {
-	if k.schema != "" {
-		return !strings.Contains(k.schema, strconv.Quote(field))
+// fieldsOf returns none for a key that is neither an Avro record nor a JSON object.
+func (c keyChecker) fieldsOf(key []byte) ([]string, error) {
+	if id, _, framed := registry.CutID(key); framed && c.registry != nil {
+		schema, err := c.registry.Schema(id)
+		if errors.Is(err, registry.ErrUnknown) {
+			return nil, nil
+		} else if err != nil {
+			return nil, err
+		}
+		if t, err := avro.Parse(schema.Text, schema.References...); err == nil && t.Kind == "record" {
+			return t.Names, nil
+		}
 	}
-	return bytes.HasPrefix(k.data, []byte("{")) && !bytes.Contains(k.data, strconv.AppendQuote(nil, field))
+	return jsonKeyFields(key), nil
 }
 
-// isZero reports whether text spells the zero of some type.
-func isZero(text []byte) bool {
-	return string(text) == "false" || len(bytes.Trim(bytes.TrimPrefix(text, []byte("1970-01-01")), "0.:-TZ")) == 0
+func jsonKeyFields(key []byte) []string {
+	var members map[string]json.RawMessage
+	if json.Unmarshal(key, &members) != nil {
+		return nil
+	}
+	if payload := members["payload"]; len(members) == 2 && members["schema"] != nil && bytes.HasPrefix(payload, []byte("{")) {
+		return jsonKeyFields(payload)
+	}
+	return slices.Sorted(maps.Keys(members))
 }

@@ -40,7 +40,6 @@ const (
 type reader struct {
 	*target
 	event envelope
-	key   messageKey
 	flat  *avro.Reader
 	// records has the flat records that have been read since Clear.
 	records []byte
@@ -49,6 +48,7 @@ type reader struct {
 	facts        []fact
 	marksDeleted bool
 	text         []byte
+	keyChecked   bool
 }
 
 // A role is what one field of the row is for.
@@ -189,7 +189,7 @@ func (r *reader) settle(flat *cast.Vector, op byte) *convert.Reject {
 	for i, field := range r.fields {
 		v := &flat.Children[i]
 		switch {
-		case op == 'd' && field.isKey && (!shred.IsGiven(v, row) || r.isMadeUp(field.name, v, row)):
+		case op == 'd' && field.isKey && !shred.IsGiven(v, row):
 			return &convert.Reject{
 				Column: field.name, Reason: kernel.Missing, Problem: "the delete does not give this part of the table's key",
 				Fix: "give the table the source table's primary key, or set REPLICA IDENTITY FULL on the source",
@@ -208,11 +208,6 @@ func (r *reader) settle(flat *cast.Vector, op byte) *convert.Reject {
 		shred.AddZero(v, cast.IsAbsent)
 	}
 	return nil
-}
-
-func (r *reader) isMadeUp(field string, v *cast.Vector, row int) bool {
-	r.text = cast.AppendText(r.text[:0], v, row)
-	return isZero(r.text) && r.key.lacks(field)
 }
 
 func (r *reader) isPlaceholder(v *cast.Vector, row int) bool {

@@ -26,6 +26,7 @@ type registrySection struct {
 type debeziumSection struct {
 	Types       map[string]string `toml:"types"`
 	Placeholder string            `toml:"placeholder"`
+	WiderKey    bool              `toml:"wider_key"`
 }
 
 // checkSchemas sets up the formats whose messages have schemas.
@@ -99,7 +100,7 @@ func (s *registrySection) check(c checker) *registry.Client {
 
 func (s *pipelineSection) checkChanges(c checker, o *stream.Options, client *registry.Client) {
 	section := cmp.Or(s.Debezium, &debeziumSection{})
-	format := &debezium.Format{Registry: client, Placeholder: section.Placeholder, Types: map[string]*avro.Type{}}
+	format := &debezium.Format{Registry: client, Placeholder: section.Placeholder, WiderKey: section.WiderKey, Types: map[string]*avro.Type{}}
 	if s.Format == "debezium-avro" && client == nil {
 		c.fail("registry", "is required for debezium-avro")
 	}

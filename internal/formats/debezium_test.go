@@ -64,6 +64,12 @@ var encodings = []string{"wrapped", "bare", "avro"}
 // replicate produces the changes in an encoding, and runs ingestd on them.
 func (r *rig) replicate(changes []change, encoding, settings string) {
 	r.Helper()
+	r.drain(r.produceChanges(changes, encoding) + "batch_rows = 100\n" + settings).ends(0)
+}
+
+// produceChanges returns the settings that read them.
+func (r *rig) produceChanges(changes []change, encoding string) string {
+	r.Helper()
 	var records []*kgo.Record
 	framings := map[string][]byte{}
 	frame := func(schema, record []byte) []byte {
@@ -83,11 +89,10 @@ func (r *rig) replicate(changes []change, encoding, settings string) {
 		records = append(records, &kgo.Record{Key: key, Value: value, Partition: int32(crc32.ChecksumIEEE(key) % 3)})
 	}
 	r.topic.ProduceRecords(r, records)
-	format := "format = 'debezium-json'\n"
 	if encoding == "avro" {
-		format = "format = 'debezium-avro'\n" + r.useRegistry()
+		return "format = 'debezium-avro'\n" + r.useRegistry()
 	}
-	r.drain(format + "batch_rows = 100\n" + settings).ends(0)
+	return "format = 'debezium-json'\n"
 }
 
 func (r *rig) createReplacing(columns string) {
@@ -123,7 +128,8 @@ func randomChanges(random *rand.Rand, count int) string {
 func TestDebezium(t *testing.T) {
 	source := pgtest.New(t, pgtest.Options{Settings: []string{"wal_level = logical"}}).NewDatabase(t)
 	source.Query(t, `CREATE EXTENSION hstore; CREATE TABLE orders (`+orderColumns+`); CREATE TABLE typed (`+typedColumns+`); CREATE TABLE large (`+largeColumns+`);
-		CREATE TABLE wide (id int PRIMARY KEY, n int NOT NULL); INSERT INTO wide VALUES (0, 5);
+		CREATE TABLE wide (id int PRIMARY KEY, n int NOT NULL DEFAULT 7); INSERT INTO wide VALUES (0, 5), (1, 0), (2, 7);
+		ALTER TABLE wide REPLICA IDENTITY FULL;
 		INSERT INTO orders SELECT n, 'first', md5(n::text)::uuid FROM generate_series(40, 79) n;
 		INSERT INTO typed VALUES (1, -2658824, -1234567890123456789012.34567, '0044-03-15 BC', '1969-01-01 01:02:03.456', '1970-02-01 00:00:00.000001', '2024-01-01 01:02:03.456789+02',
 			'23:59:59.999999', '4:05:06.7', '\x00ff', '{"a": [1]}', 0.1, '1000000011', '10.0.0.0/8', '{-1.50,NULL}', '{2020-01-01}', '{"a,b",NULL}');
@@ -132,7 +138,7 @@ func TestDebezium(t *testing.T) {
 			EXECUTE format('ALTER TABLE large ALTER %I SET STORAGE EXTERNAL', c); END LOOP; END $$;
 		INSERT INTO large SELECT n, 0, x, x::bytea, to_jsonb(x), ARRAY[x], array_fill(1, '{900}'), array_fill(date '2020-01-01', '{900}'),
 			array_fill(md5(x)::uuid, '{300}'), ARRAY[x::bytea], hstore('k', x) FROM repeat('x', 3000) x, generate_series(1, 2) n`)
-	changes := capture(t, source, "DELETE FROM wide; UPDATE large SET n = 1 WHERE id = 1; UPDATE large SET id = 3 WHERE id = 2;"+randomChanges(rand.New(rand.NewPCG(1, 0)), 600))
+	changes := capture(t, source, "DELETE FROM wide WHERE id < 2; UPDATE large SET n = 1 WHERE id = 1; UPDATE large SET id = 3 WHERE id = 2;"+randomChanges(rand.New(rand.NewPCG(1, 0)), 600))
 	inSource := func(sql string) string { return strings.ReplaceAll(source.Query(t, sql), "\t", "|") }
 
 	for _, encoding := range encodings {
@@ -158,8 +164,11 @@ func TestDebezium(t *testing.T) {
 		t.Run("a key that is too wide/"+encoding, func(t *testing.T) {
 			r := newRig(t, true)
 			r.sql("CREATE TABLE t (id Int32, n Int32, version UInt64, deleted UInt8) ENGINE = ReplacingMergeTree(version, deleted) ORDER BY (n, id)" + window)
-			r.replicate(changes["wide"], encoding, "")
-			r.expect("SELECT error_column, error_reason FROM t_rejects", "n|missing")
+			format := r.produceChanges(changes["wide"], encoding)
+			r.drain(format).ends(1, `it has "n"`, "wider_key")
+			r.expect("SELECT count() FROM t", "0")
+			r.drain(format + "debezium.wider_key = true").ends(0)
+			r.expect("SELECT id, n FROM t FINAL", "2|7")
 		})
 		t.Run("unchanged values/"+encoding, func(t *testing.T) {
 			settings := map[string]string{"bare": "debezium.types = {blob = 'bytes', blobs = 'bytes'}"}[encoding]

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"millrace/convert/debezium"
 	"millrace/sink"
 	"millrace/sources/kafka"
 )
@@ -22,9 +23,13 @@ func fatalf(format string, args ...any) error { return fatalError{fmt.Errorf(for
 // asFatal returns the error that err should stop the pipeline with, or nil if it
 // is one to wait out.
 func (s *stream) asFatal(err error) error {
-	if _, ok := errors.AsType[fatalError](err); ok || errors.Is(err, kafka.ErrUnsupported) || errors.Is(err, sink.ErrNewerFormat) ||
-		errors.Is(err, sink.ErrDefinition) {
+	if _, ok := errors.AsType[fatalError](err); ok {
 		return err
+	}
+	for _, incurable := range []error{kafka.ErrUnsupported, sink.ErrNewerFormat, sink.ErrDefinition, debezium.ErrWiderKey} {
+		if errors.Is(err, incurable) {
+			return err
+		}
 	}
 	if _, ok := errors.AsType[*kafka.ExpiredError](err); ok && !s.SkipExpired {
 		return fmt.Errorf(`%w; to go on without them, set on_expired = "skip"`, err)
