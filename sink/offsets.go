@@ -8,6 +8,8 @@ import (
 
 // An OffsetKeeper is a table of a Transactor, with a consumer's offsets beside it.
 type OffsetKeeper interface {
+	// OffsetsTable returns the qualified name of their table.
+	OffsetsTable() string
 	// Offsets returns all that a group has stored. It creates their table if need be.
 	Offsets(ctx context.Context, group string) ([]Offset, error)
 	// SetOffsets stores each offset under the next version, provided that the

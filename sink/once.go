@@ -30,6 +30,8 @@ type Deduplication struct {
 	Parts int64
 	// Checks is the text of the table's CHECK constraints.
 	Checks string
+	// Computed is the text of its defaults, keys and indexes, which refuse a row that makes them throw.
+	Computed string
 	// KeepsRows says that the table's engine never merges rows away.
 	KeepsRows bool
 }

@@ -20,6 +20,8 @@ type Database interface {
 	CreateSQL(spec TableSpec) (string, error)
 	// Create makes a table unless it exists. The table can drop repeated batches.
 	Create(ctx context.Context, spec TableSpec) error
+	// CheckCreate fails as Denied if the table is missing and the user may not create it.
+	CheckCreate(ctx context.Context, table string) error
 	Close() error
 }
 

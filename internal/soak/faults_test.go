@@ -12,6 +12,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
+
 	"millrace/internal/testserver"
 	"millrace/internal/testserver/kafkatest"
 )
@@ -21,6 +23,7 @@ var seed = flag.Uint64("seed", 1, "chooses the order of the faults and their vic
 // A trial is a pipeline under way, and the means to disturb it.
 type trial struct {
 	*fleet
+	group    string
 	broker   *broker
 	db       *database
 	producer *producer
@@ -37,8 +40,8 @@ func newTrialOf(t *testing.T, b *broker, db *database, partitions, perSecond int
 	topic := b.NewTopic(t, partitions)
 	binary := testserver.Binary(t, "ingestd", "faults")
 	return &trial{
-		fleet:  newFleet(t, binary, b.proxy.Addr, topic.Name, db.url, "flush_interval = '200ms'\n"+format),
-		broker: b, db: db, producer: startProducer(t, topic, perSecond, message), random: rand.New(rand.NewPCG(*seed, 0)),
+		fleet: newFleet(t, binary, b.proxy.Addr, topic.Name, db.url, "flush_interval = '200ms'\n"+format),
+		group: topic.Name, broker: b, db: db, producer: startProducer(t, topic, perSecond, message), random: rand.New(rand.NewPCG(*seed, 0)),
 	}
 }
 
@@ -70,6 +73,7 @@ func (tr *trial) deck() []fault {
 	}
 	if slices.Contains(tr.db.steps, "intent-written") {
 		faults = append(faults,
+			fault{"kill all, and forget the group", tr.forgetGroup},
 			fault{"kill before a replay's insert", func() { tr.interruptReplay("intent-written", "replaying.kill") }},
 			fault{"kill after a replay's insert", func() { tr.interruptReplay("intent-written", "replayed.kill") }},
 			fault{"pause in a replay", func() { tr.interruptReplay("rows-stored", "replaying.pause"); tr.resumeLate() }})
@@ -87,6 +91,20 @@ func (tr *trial) kill(step string) {
 
 func (tr *trial) awaitDeath() {
 	waitFor(tr.t, "a member to die", func() bool { return slices.ContainsFunc(tr.members, dead) })
+	tr.replaceKilled()
+}
+
+// forgetGroup is a crash in the middle of a batch, and then a stop that outlasts the group's offsets.
+func (tr *trial) forgetGroup() {
+	tr.spring("rows-stored.kill")
+	for _, m := range tr.members {
+		m.Kill()
+	}
+	admin := kadm.NewClient(tr.broker.Client(tr.t))
+	waitFor(tr.t, "the group to be empty", func() bool {
+		deleted, err := admin.DeleteGroup(tr.t.Context(), tr.group)
+		return err == nil && deleted.Err == nil
+	})
 	tr.replaceKilled()
 }
 
@@ -195,17 +213,21 @@ func TestExactlyOnce(t *testing.T) {
 	}
 
 	// Without any one safeguard the same check must fail, or it proves nothing.
-	for _, tc := range []struct{ safeguard, database, step string }{
-		{"token", "ClickHouse", "rows-stored"},
-		{"replay", "ClickHouse", "rows-stored"},
-		{"offsets", "PostgreSQL", "transaction-committed"},
+	for _, tc := range []struct {
+		safeguard, database string
+		fault               func(*trial)
+	}{
+		{"token", "ClickHouse", func(tr *trial) { tr.kill("rows-stored") }},
+		{"replay", "ClickHouse", func(tr *trial) { tr.kill("rows-stored") }},
+		{"backup", "ClickHouse", (*trial).forgetGroup},
+		{"offsets", "PostgreSQL", func(tr *trial) { tr.kill("transaction-committed") }},
 	} {
 		t.Run("fails without the "+tc.safeguard, func(t *testing.T) {
 			tr := newTrial(t, b, databases[tc.database](t), 6, 3000)
 			tr.env = []string{"MILLRACE_DISABLE=" + tc.safeguard}
 			tr.join()
 			tr.progress()
-			tr.kill(tc.step)
+			tc.fault(tr)
 			problems := strings.Join(tr.finish(0), "\n")
 			if !strings.Contains(problems, "repeated") {
 				t.Errorf("the check found no repeats, only %q", problems)

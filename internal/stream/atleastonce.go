@@ -29,5 +29,5 @@ func (d *atLeastOnce) store(ctx context.Context, l *load) error {
 	if err := d.insertRejects(ctx, insertAlone, l); err != nil {
 		return err
 	}
-	return d.move(ctx, l.ends())
+	return d.move(ctx, endsOf(l.ranges))
 }

@@ -42,15 +42,16 @@ func (s *stream) checkTable(ctx context.Context, name string, partitions []kafka
 		if err == nil {
 			check.Create, err = s.db.CreateSQL(spec)
 		}
+		if err == nil {
+			err = s.db.CheckCreate(ctx, name)
+		}
 		return check, err
 	}
 	if err != nil {
 		return check, err
 	}
-	if s.DeadLetterTopic == "" {
-		if err := t.openRejects(ctx); err != nil && sink.CauseOf(err) != sink.Missing {
-			return check, err
-		}
+	if err := t.checkBookkeeping(ctx); err != nil {
+		return check, err
 	}
 	ranges, err := s.sampleRanges(ctx, partitions)
 	if err != nil {
@@ -67,6 +68,30 @@ func (s *stream) checkTable(ctx context.Context, name string, partitions []kafka
 		check.Rejects = append(check.Rejects, r.describe())
 	}
 	return check, nil
+}
+
+// checkBookkeeping checks that the tables beside this one are there, or can be created.
+func (t *target) checkBookkeeping(ctx context.Context) error {
+	var names []string
+	if t.DeadLetterTopic == "" {
+		names = append(names, t.rejectsName())
+	}
+	if keeper, ok := t.table.(sink.OffsetKeeper); ok && !t.AtLeastOnce {
+		names = append(names, keeper.OffsetsTable())
+	} else if t.usesTokens() {
+		names = append(names, t.table.(sink.ProgressKeeper).ProgressTable().Name())
+	}
+	for _, name := range names {
+		if err := t.db.CheckCreate(ctx, name); err != nil {
+			return err
+		}
+	}
+	if t.DeadLetterTopic == "" {
+		if err := t.openRejects(ctx); sink.CauseOf(err) != sink.Missing {
+			return err
+		}
+	}
+	return nil
 }
 
 // sampleRanges returns the ends of some partitions that are not empty.

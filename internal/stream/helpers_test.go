@@ -3,6 +3,7 @@ package stream
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -164,6 +165,30 @@ func (r *rig) reset(to map[int32]int64, metadata string) {
 		offsets.Add(kadm.Offset{Topic: r.topic.Name, Partition: partition, At: offset, LeaderEpoch: -1, Metadata: metadata})
 	}
 	testserver.Check(r.t, r.admin().CommitAllOffsets(r.t.Context(), r.Group.Name, offsets))
+}
+
+// forgetGroup leaves Kafka as it is once a group's offsets have expired.
+func (r *rig) forgetGroup() {
+	r.t.Helper()
+	deleted, err := r.admin().DeleteGroup(r.t.Context(), r.Group.Name)
+	testserver.Check(r.t, errors.Join(err, deleted.Err))
+}
+
+func (r *rig) deleteTopic(name string) {
+	r.t.Helper()
+	_, err := r.admin().DeleteTopic(r.t.Context(), name)
+	testserver.Check(r.t, err)
+	r.waitFor("the topic and its offsets to go", func() bool {
+		topics, err := r.admin().ListTopics(r.t.Context())
+		commits, _ := r.admin().FetchOffsets(r.t.Context(), r.Group.Name)
+		return err == nil && !topics.Has(name) && len(commits[name]) == 0
+	})
+}
+
+func (r *rig) recreateTopic() {
+	r.t.Helper()
+	r.deleteTopic(r.topic.Name)
+	testserver.Check(r.t, r.topic.Broker.CreateTopic(r.topic.Name, r.topic.Partitions))
 }
 
 func (r *rig) status() GroupStatus {

@@ -23,7 +23,7 @@ import (
 type intent struct {
 	Intent
 	// parts is the table's count of parts before the insert, and checks a
-	// fingerprint of its constraints.
+	// fingerprint of what it can refuse a row by.
 	parts  int64
 	checks string
 	// rejected has the messages that are kept out of the table. If they are too
@@ -66,17 +66,37 @@ func fitIntent(ranges []kafka.Range) int {
 func newIntent(l *load, d sink.Deduplication) *intent {
 	in := &intent{
 		Intent: Intent{ID: l.id, Written: time.Now(), Ranges: l.ranges},
-		parts:  d.Parts, checks: fingerprint([]byte(d.Checks)),
+		parts:  d.Parts, checks: checksOf(d),
 	}
 	in.setRejected(l.rejected())
 	return in
 }
+
+func checksOf(d sink.Deduplication) string { return fingerprint([]byte(d.Checks + d.Computed)) }
 
 func (in *intent) setRejected(places []place) {
 	in.rejected, in.digest = in.runsOf(places), ""
 	if len(in.encode()) > maxIntentBytes {
 		in.rejected, in.digest = nil, in.digestOf(places)
 	}
+}
+
+// only returns the intent with just the ranges that keep picks.
+func (in *intent) only(keep func(kafka.TopicPartition) bool) *intent {
+	part := *in
+	part.Ranges, part.rejected = nil, nil
+	for i, span := range in.Ranges {
+		if !keep(span.TopicPartition) {
+			continue
+		}
+		for _, r := range in.rejected {
+			if r.index == i {
+				part.rejected = append(part.rejected, run{len(part.Ranges), r.from, r.to})
+			}
+		}
+		part.Ranges = append(part.Ranges, span)
+	}
+	return &part
 }
 
 // fingerprint is empty only for no data.

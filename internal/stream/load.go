@@ -79,14 +79,6 @@ func (l *load) batch(token string) *batch.Batch {
 
 func (l *load) rows() int { return l.batch("").Rows() }
 
-func (l *load) ends() offsets {
-	ends := offsets{}
-	for _, span := range l.ranges {
-		ends[span.TopicPartition] = span.To
-	}
-	return ends
-}
-
 func (l *load) rejected() []place {
 	places := make([]place, len(l.rejects))
 	for i := range l.rejects {

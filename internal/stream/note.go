@@ -35,27 +35,33 @@ type note struct {
 	follows bool
 }
 
+type notes = map[kafka.TopicPartition]note
+
 // A committer stores offsets in the group, fenced by its generation.
 type committer func(context.Context, map[kafka.TopicPartition]kafka.Commit) error
 
 // all commits offsets with the same metadata.
 func (commit committer) all(ctx context.Context, next offsets, metadata string) error {
+	if len(next) == 0 {
+		return nil
+	}
+	return commit(ctx, commitsOf(next, metadata))
+}
+
+func commitsOf(next offsets, metadata string) map[kafka.TopicPartition]kafka.Commit {
 	commits := make(map[kafka.TopicPartition]kafka.Commit, len(next))
 	for p, offset := range next {
 		commits[p] = kafka.Commit{Offset: offset, Metadata: metadata}
 	}
-	if len(commits) == 0 {
-		return nil
-	}
-	return commit(ctx, commits)
+	return commits
 }
 
-func (s *stream) readNotes(ctx context.Context, partitions []kafka.TopicPartition) (map[kafka.TopicPartition]note, error) {
+func (s *stream) readNotes(ctx context.Context, partitions []kafka.TopicPartition) (notes, error) {
 	commits, err := s.client.Committed(ctx, s.Group.Name, partitions)
 	if err != nil {
 		return nil, err
 	}
-	notes := make(map[kafka.TopicPartition]note, len(commits))
+	notes := make(notes, len(commits))
 	for p, commit := range commits {
 		if notes[p], err = parseNote(p, commit); err != nil {
 			return nil, fatalf("the offset of group %q for %v: %w", s.Group.Name, p, err)
@@ -64,7 +70,7 @@ func (s *stream) readNotes(ctx context.Context, partitions []kafka.TopicPartitio
 	return notes, nil
 }
 
-func offsetsOf(notes map[kafka.TopicPartition]note) offsets {
+func offsetsOf(notes notes) offsets {
 	next := offsets{}
 	for p, note := range notes {
 		next[p] = note.offset

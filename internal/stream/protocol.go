@@ -2,12 +2,12 @@ package stream
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"millrace/batch"
-	"millrace/internal/clock"
 	"millrace/sink"
 	"millrace/sources/kafka"
 )
@@ -27,11 +27,18 @@ import (
 type intents struct {
 	*target
 	commit committer
+	backup *backup
 	// stopping is closed when there is no more point in waiting for other members.
 	stopping <-chan struct{}
 }
 
-func (d *intents) move(ctx context.Context, next offsets) error { return d.commit.all(ctx, next, "") }
+func (d *intents) move(ctx context.Context, next offsets) error {
+	err := d.commit.all(ctx, next, "")
+	if err == nil {
+		d.backup.record(commitsOf(next, ""))
+	}
+	return err
+}
 
 func (d *intents) store(ctx context.Context, l *load) error {
 	dedup, err := d.deduplication(ctx, dedupInterval)
@@ -39,25 +46,21 @@ func (d *intents) store(ctx context.Context, l *load) error {
 		return err
 	}
 	in := newIntent(l, dedup)
-	starts := offsets{}
-	for _, span := range in.Ranges[1:] {
-		starts[span.TopicPartition] = span.From
-	}
-	if err := d.commit.all(ctx, starts, in.siblingNote()); err != nil {
+	if err := d.commit.all(ctx, startsOf(in.Ranges[1:]), in.siblingNote()); err != nil {
 		return err
 	}
 	trap("siblings-marked")
 
-	a := attempt{intents: d, intent: in, token: in.ID}
-	if err := a.confirm(ctx); err != nil {
-		return err
+	a := attempt{intents: d, intent: in, siblings: in.Ranges[1:], token: in.ID}
+	if err = a.confirm(ctx); err == nil {
+		trap("intent-written")
+		err = a.insertRows(ctx, l)
 	}
-	trap("intent-written")
-	if err := a.insertRows(ctx, l); err != nil {
-		if !a.inDoubt {
-			// Withdrawn, the batch cannot fall into doubt however long the wait. If this
-			// fails the intent stays, which is safe, and the generation ends.
-			_ = d.commitAnchor(ctx, in, in.Ranges[0].From, "")
+	if err != nil {
+		// Withdrawn, the batch cannot fall into doubt however long the wait. If that
+		// fails the intent stays, which is safe, and the generation ends.
+		if !a.inDoubt && d.commitAnchor(ctx, in, in.Ranges[0].From, "") == nil {
+			d.backup.record(commitsOf(startsOf(in.Ranges), ""))
 		}
 		return err
 	}
@@ -65,32 +68,20 @@ func (d *intents) store(ctx context.Context, l *load) error {
 	if err := a.insertRejects(ctx, l); err != nil {
 		return err
 	}
-	return d.finish(ctx, in, in.Ranges[1:])
+	return a.finish(ctx)
 }
 
 func (d *intents) commitAnchor(ctx context.Context, in *intent, offset int64, metadata string) error {
 	return d.commit.all(ctx, offsets{in.Ranges[0].TopicPartition: offset}, metadata)
 }
 
-// finish moves the given siblings and then the anchor past a stored batch.
-func (d *intents) finish(ctx context.Context, in *intent, siblings []kafka.Range) error {
-	trap("rejects-stored")
-	ends := offsets{}
-	for _, span := range siblings {
-		ends[span.TopicPartition] = span.To
-	}
-	if err := d.move(ctx, ends); err != nil {
-		return err
-	}
-	trap("siblings-committed")
-	return d.commitAnchor(ctx, in, in.Ranges[0].To, "")
-}
-
 // An attempt is one member's try at storing the batch of an intent.
 type attempt struct {
 	*intents
 	intent *intent
-	token  string
+	// siblings are those that wait for the intent.
+	siblings []kafka.Range
+	token    string
 	// confirmed is when this member was last known to own the anchor, by the wall
 	// clock, which runs on while a machine is suspended.
 	confirmed time.Time
@@ -107,12 +98,35 @@ func (a *attempt) confirm(ctx context.Context) error {
 		return nil
 	}
 	a.confirmed = now
-	return a.commitAnchor(ctx, a.intent, a.intent.Ranges[0].From, a.intent.anchorNote())
+	anchor, note := a.intent.Ranges[0], a.intent.anchorNote()
+	commits := commitsOf(startsOf(a.siblings), a.intent.siblingNote())
+	commits[anchor.TopicPartition] = kafka.Commit{Offset: anchor.From, Metadata: note}
+	a.backup.record(commits)
+	var both errgroup.Group
+	both.Go(func() error { return a.backup.recorder.flush(ctx) })
+	both.Go(func() error { return a.commitAnchor(ctx, a.intent, anchor.From, note) })
+	return both.Wait()
+}
+
+// finish moves the siblings and then the anchor past a stored batch.
+func (a *attempt) finish(ctx context.Context) error {
+	trap("rejects-stored")
+	anchor, ends := a.intent.Ranges[0], endsOf(a.siblings)
+	if err := a.commit.all(ctx, ends, ""); err != nil {
+		return err
+	}
+	trap("siblings-committed")
+	if err := a.commitAnchor(ctx, a.intent, anchor.To, ""); err != nil {
+		return err
+	}
+	ends[anchor.TopicPartition] = anchor.To
+	a.backup.record(commitsOf(ends, ""))
+	return nil
 }
 
 // errChecksChanged means that the server may not refuse the rows that it refused
 // when the intent was written.
-var errChecksChanged = fmt.Errorf("%w: its constraints are not the same", errTableChanged)
+var errChecksChanged = fmt.Errorf("%w: its constraints or defaults are not the same", errTableChanged)
 
 // insertRows stores the rows that the server accepts. Those that it refuses are
 // added to the intent before the rest is sent, so every attempt sends the same block.
@@ -128,7 +142,7 @@ func (a *attempt) insertRows(ctx context.Context, l *load) error {
 			return err
 		}
 		now, problem := a.deduplication(ctx, 0)
-		if problem == nil && fingerprint([]byte(now.Checks)) != a.intent.checks {
+		if problem == nil && checksOf(now) != a.intent.checks {
 			problem = errChecksChanged
 		}
 		if problem != nil {
@@ -159,60 +173,4 @@ func (a *attempt) insert(ctx context.Context, table sink.Table, b *batch.Batch) 
 	err := table.Insert(ctx, b)
 	a.inDoubt = a.inDoubt || !provesNothingStored(err)
 	return err
-}
-
-// resume replays the intents anchored in the partitions, and then waits for
-// those anchored elsewhere. In that order, two members cannot wait for each other.
-func (d *intents) resume(ctx context.Context, partitions []kafka.TopicPartition) (offsets, error) {
-	notes, err := d.readNotes(ctx, partitions)
-	if err != nil || disabled("replay") {
-		return offsetsOf(notes), err
-	}
-	for _, p := range partitions {
-		if in := notes[p].intent; in != nil {
-			if err := d.replay(ctx, in, unsettled); err != nil {
-				return nil, err
-			}
-		}
-	}
-	waiting, cancel := until(ctx, d.stopping)
-	defer cancel()
-	for began := time.Now(); ; _ = clock.Sleep(waiting, pollInterval) {
-		pending, err := d.pendingAmong(waiting, notes)
-		if err != nil {
-			return nil, err
-		}
-		// Read after the anchors, a sibling shows the outcome of an intent that they lacked.
-		if notes, err = d.readNotes(waiting, partitions); err != nil || pending == nil {
-			return offsetsOf(notes), err
-		}
-		if time.Since(began) > finishTimeout {
-			return nil, fmt.Errorf("batch %s must first be finished by the member that reads %v", pending.ID, pending.Ranges[0].TopicPartition)
-		}
-		if waiting.Err() != nil {
-			return nil, errors.New("stopped while waiting for another member")
-		}
-	}
-}
-
-// pendingAmong returns an intent that one of the notes names and whose anchor
-// still carries it, or nil.
-func (d *intents) pendingAmong(ctx context.Context, notes map[kafka.TopicPartition]note) (*intent, error) {
-	named, seen := map[string]bool{}, map[kafka.TopicPartition]bool{}
-	var anchors []kafka.TopicPartition
-	for _, n := range notes {
-		if n.id == "" {
-			continue
-		}
-		if named[n.id] = true; !seen[n.anchor] {
-			anchors, seen[n.anchor] = append(anchors, n.anchor), true
-		}
-	}
-	current, err := d.readNotes(ctx, anchors)
-	for _, n := range current {
-		if n.intent != nil && named[n.id] {
-			return n.intent, nil
-		}
-	}
-	return nil, err
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"millrace/convert"
@@ -26,8 +25,16 @@ const (
 // replay makes an intent's batch again, stores whatever of it is not stored, and finishes it.
 func (d *intents) replay(ctx context.Context, in *intent, word settlement) error {
 	defer d.watch("replaying a batch for " + d.name)()
-	// A member that is already fenced may have read its successor's intent.
-	a := attempt{intents: d, intent: in, token: in.ID}
+	siblings, err := d.siblingsWaiting(ctx, in)
+	if err != nil {
+		return err
+	}
+	// A member that is already fenced may have read its successor's intent, and must
+	// find that out before it writes to the backup.
+	if err := d.commitAnchor(ctx, in, in.Ranges[0].From, in.anchorNote()); err != nil {
+		return err
+	}
+	a := attempt{intents: d, intent: in, siblings: siblings, token: in.ID}
 	if err := a.confirm(ctx); err != nil {
 		return err
 	}
@@ -35,11 +42,7 @@ func (d *intents) replay(ctx context.Context, in *intent, word settlement) error
 	if err := a.storeAgain(ctx, word); err != nil {
 		return err
 	}
-	siblings, err := d.siblingsWaiting(ctx, in)
-	if err != nil {
-		return err
-	}
-	return d.finish(ctx, in, siblings)
+	return a.finish(ctx)
 }
 
 func (a *attempt) storeAgain(ctx context.Context, word settlement) error {
@@ -133,7 +136,7 @@ func (a *attempt) replayRows(ctx context.Context, l *load) error {
 		if err := a.insertRows(ctx, l); !errors.Is(err, errChecksChanged) {
 			return err
 		}
-		doubt = "a constraint added since refuses some of its rows"
+		doubt = "a constraint or a default added since refuses some of its rows"
 	}
 	stored, known, err := a.findRows(ctx, dedup)
 	if err != nil {
@@ -235,71 +238,8 @@ func findStored(ctx context.Context, table sink.Table, ranges []kafka.Range, sea
 // siblingsWaiting returns those that still carry the intent. The others have
 // moved on, or were moved on purpose.
 func (d *intents) siblingsWaiting(ctx context.Context, in *intent) ([]kafka.Range, error) {
-	notes, err := d.readNotes(ctx, partitionsOf(in.Ranges[1:]))
+	notes, err := d.backup.readNotes(ctx, partitionsOf(in.Ranges[1:]))
 	return slices.DeleteFunc(slices.Clone(in.Ranges[1:]), func(span kafka.Range) bool {
 		return notes[span.TopicPartition].id != in.ID
 	}), err
-}
-
-// Settle finishes an intent that the pipeline stopped at, on the operator's word
-// that its rows are in the table or are not. The group must have no members.
-func Settle(ctx context.Context, o Options, id string, stored bool) error {
-	o.SkipExpired = o.SkipExpired || stored
-	s := newStream(o)
-	defer s.close()
-	partitions, err := s.client.Partitions(ctx, s.Group.Subscription)
-	if err != nil {
-		return err
-	}
-	_, pending, err := s.positions(ctx, partitions)
-	if err != nil {
-		return err
-	}
-	i := slices.IndexFunc(pending, func(in *intent) bool { return in.ID == id })
-	if i < 0 {
-		return fmt.Errorf("group %q has no unfinished batch %q; `ingestd status` lists those it has", s.Group.Name, id)
-	}
-	if err := s.connect(ctx); err != nil {
-		return err
-	}
-	if !s.usesTokens() {
-		return errors.New("only exactly-once delivery to ClickHouse has batches to settle")
-	}
-	in := pending[i]
-	t, err := s.openTarget(ctx, s.tableOf(in.Ranges[0].Topic), partitionsOf(in.Ranges))
-	if err != nil {
-		return err
-	}
-	d := intents{target: t, commit: func(ctx context.Context, commits map[kafka.TopicPartition]kafka.Commit) error {
-		return s.client.Commit(ctx, s.Group.Name, commits)
-	}}
-	if stored {
-		return d.replay(ctx, in, rowsStored)
-	}
-	return d.replay(ctx, in, rowsNotStored)
-}
-
-func partitionsOf(ranges []kafka.Range) []kafka.TopicPartition {
-	partitions := make([]kafka.TopicPartition, len(ranges))
-	for i, span := range ranges {
-		partitions[i] = span.TopicPartition
-	}
-	return partitions
-}
-
-// topicsOf takes partitions that are in order.
-func topicsOf(partitions []kafka.TopicPartition) []string {
-	topics := make([]string, len(partitions))
-	for i, p := range partitions {
-		topics[i] = p.Topic
-	}
-	return slices.Compact(topics)
-}
-
-func describeRanges(ranges []kafka.Range) string {
-	texts := make([]string, len(ranges))
-	for i, span := range ranges {
-		texts[i] = fmt.Sprintf("%v offsets %d to %d", span.TopicPartition, span.From, span.To-1)
-	}
-	return strings.Join(texts, ", ")
 }

@@ -42,11 +42,14 @@ func (r *rig) crashAt(commit int, apply func(kafka.TopicPartition) bool) (id str
 	}
 	t, err := s.openTarget(ctx, "t", partitionsOf(ranges))
 	testserver.Check(r.t, err)
+	backup := t.newBackup()
+	_, err = backup.read(ctx, partitionsOf(ranges), false)
+	testserver.Check(r.t, err)
 	l, err := t.readLoad(ctx, ranges)
 	testserver.Check(r.t, err)
 	l.id = sink.NewToken(ctx, t.table)
 	calls := 0
-	d := intents{target: t, commit: func(ctx context.Context, commits map[kafka.TopicPartition]kafka.Commit) error {
+	d := intents{target: t, backup: backup, commit: func(ctx context.Context, commits map[kafka.TopicPartition]kafka.Commit) error {
 		if calls++; calls < commit {
 			return s.client.Commit(ctx, s.Group.Name, commits)
 		}
@@ -151,6 +154,7 @@ var doubts = []struct {
 	}, false},
 	{"column added that a message does not fit", "other messages are rejected", func(r *rig) { r.sql("ALTER TABLE t ADD COLUMN late Int8") }, true},
 	{"constraint added", "constraint", func(r *rig) { r.sql("ALTER TABLE t ADD CONSTRAINT c CHECK id != 3") }, true},
+	{"throwing default added", "default", func(r *rig) { r.sql("ALTER TABLE t ADD COLUMN d Int32 DEFAULT intDiv(1, id - 3)") }, true},
 }
 
 func TestBatchInDoubt(t *testing.T) {
@@ -322,9 +326,12 @@ func TestPausedMemberAbandonsItsInsert(t *testing.T) {
 	l, err := target.readLoad(ctx, ranges)
 	testserver.Check(t, err)
 
+	backup := target.newBackup()
+	testserver.Check(t, backup.open(ctx, partitionsOf(ranges)))
+
 	// A scripted group, which takes the intent, sees the member pause, and fences it.
 	var fenced error
-	d := intents{target: target, commit: func(context.Context, map[kafka.TopicPartition]kafka.Commit) error {
+	d := intents{target: target, backup: backup, commit: func(context.Context, map[kafka.TopicPartition]kafka.Commit) error {
 		time.Sleep(r.Group.SessionTimeout)
 		defer func() { fenced = kafka.ErrFenced }()
 		return fenced
@@ -344,7 +351,8 @@ func TestDeadLetters(t *testing.T) {
 		r.crash(stored)
 		r.produce(`last`)
 		r.drain()
-		r.expect("SELECT name, total_rows FROM system.tables WHERE database = currentDatabase()", "t 1")
+		r.expect("SHOW TABLES", "_millrace_progress,t")
+		r.expect("SELECT id FROM t", "1")
 
 		var got []string
 		reader := r.topic.Broker.Client(t, kgo.ConsumeTopics(letters.Name))

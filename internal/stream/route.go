@@ -96,7 +96,7 @@ func (r *route) newDelivery(t *target, stopping <-chan struct{}) delivery {
 	if keeper, ok := t.table.(sink.OffsetKeeper); ok {
 		return &transactions{target: t, commit: r.generation.Commit, keeper: keeper}
 	}
-	return &intents{target: t, commit: r.generation.Commit, stopping: stopping}
+	return &intents{target: t, commit: r.generation.Commit, backup: t.newBackup(), stopping: stopping}
 }
 
 // ranges returns what is left to read. It records any start that it had to
@@ -135,8 +135,7 @@ func (r *route) ranges(ctx context.Context, d delivery) ([]kafka.Range, error) {
 		}
 	}
 	if fresh > 0 {
-		r.Log.Info("the group has no offsets for some partitions, which begin as `start` says; "+
-			"if they were read before, Kafka has expired their offsets", "table", r.name, "partitions", fresh)
+		r.Log.Info("the group has no offsets for some partitions, which begin as `start` says", "table", r.name, "partitions", fresh)
 	}
 	if len(chosen) == 0 {
 		return ranges, nil
@@ -223,7 +222,7 @@ func (r *route) write(ctx context.Context, t *target, d delivery, l *load) error
 	trap("sealed")
 	var err error
 	if l.rows() == 0 && len(l.rejects) == 0 {
-		err = d.move(ctx, l.ends())
+		err = d.move(ctx, endsOf(l.ranges))
 	} else {
 		err = d.store(ctx, l)
 	}

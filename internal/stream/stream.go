@@ -19,9 +19,6 @@ import (
 	"millrace/sources/kafka"
 )
 
-// offsets has a position for each of some partitions.
-type offsets = map[kafka.TopicPartition]int64
-
 // A stream is one pipeline's settings and connections.
 type stream struct {
 	Options
@@ -38,8 +35,9 @@ type stream struct {
 	turns chan struct{}
 
 	mu          sync.Mutex
-	troubles    int             // the pipeline is ready while there are none
-	extraFields map[string]bool // those already logged
+	troubles    int                  // the pipeline is ready while there are none
+	extraFields map[string]bool      // those already logged
+	recorders   map[string]*recorder // by the name of their table
 }
 
 func newStream(o Options) *stream {
@@ -58,7 +56,7 @@ func newStream(o Options) *stream {
 	o.Convert.Values.Exact = o.Convert.Values.Exact || o.CreateTable // a guessed type must not round
 	return &stream{
 		Options: o, client: kafka.NewClient(o.Kafka),
-		turns: make(chan struct{}, max(o.Lanes, minTurns)), extraFields: map[string]bool{},
+		turns: make(chan struct{}, max(o.Lanes, minTurns)), extraFields: map[string]bool{}, recorders: map[string]*recorder{},
 	}
 }
 
@@ -179,6 +177,7 @@ func Run(ctx context.Context, stop <-chan struct{}, o Options) error {
 		case running.Err() != nil:
 			return ctx.Err()
 		case err == nil:
+			defer s.keepFlushing(ctx)()
 			return s.runMember(ctx, running, w)
 		case s.Drain || !passes(err):
 			return err
@@ -214,14 +213,37 @@ func (s *stream) prepare(ctx context.Context) error {
 	for name, partitions := range tables {
 		t, err := s.openTarget(ctx, name, partitions)
 		if err == nil && !s.AtLeastOnce {
-			if keeper, ok := t.table.(sink.OffsetKeeper); ok {
-				_, err = keeper.Offsets(ctx, s.Group.Name)
-			}
+			err = t.prepareOffsets(ctx)
 		}
 		// One topic whose table is yet to come must not hold up the others.
 		if err != nil && (s.Drain || !passes(err) || len(tables) == 1) {
 			return err
 		}
 	}
+	return nil
+}
+
+// prepareOffsets opens the database's record of the group. A topic in that has been
+// begun, even if Kafka has forgotten so, and Start.Latest no longer applies to it.
+func (t *target) prepareOffsets(ctx context.Context) error {
+	begun := map[string]bool{}
+	if keeper, ok := t.table.(sink.OffsetKeeper); ok {
+		rows, err := keeper.Offsets(ctx, t.Group.Name)
+		if err != nil {
+			return err
+		}
+		for _, row := range rows {
+			begun[row.Topic] = true
+		}
+	} else {
+		b := t.newBackup()
+		if _, err := b.read(ctx, nil, false); err != nil {
+			return err
+		}
+		for p := range b.copies {
+			begun[p.Topic] = true
+		}
+	}
+	maps.DeleteFunc(t.latest, func(p kafka.TopicPartition, _ int64) bool { return begun[p.Topic] })
 	return nil
 }

@@ -47,7 +47,7 @@ func (d *transactions) resume(ctx context.Context, partitions []kafka.TopicParti
 		d.versions[p] = row.Version
 		switch {
 		case note.offset == kafka.NoOffset:
-			if err := d.requireSameTopic(ctx, p, row); err != nil {
+			if err := d.requireSameTopic(ctx, p, row.Next, row.Updated); err != nil {
 				return nil, err
 			}
 			next[p] = row.Next
@@ -58,21 +58,19 @@ func (d *transactions) resume(ctx context.Context, partitions []kafka.TopicParti
 		}
 	}
 	// Writing them back fences the earlier owner now, rather than at the first batch.
-	known := maps.Clone(next)
-	maps.DeleteFunc(known, func(_ kafka.TopicPartition, offset int64) bool { return offset == kafka.NoOffset })
-	return next, d.move(ctx, known)
+	return next, d.move(ctx, known(next))
 }
 
 // requireSameTopic is for a partition that Kafka has no offset for. It may have
 // expired, or gone with the topic. In a new topic of the same name, messages
 // before the stored offset are younger than that offset, and would be skipped.
-func (d *transactions) requireSameTopic(ctx context.Context, p kafka.TopicPartition, row sink.Offset) error {
-	younger, err := d.client.OffsetsAt(ctx, []kafka.TopicPartition{p}, row.Updated.Add(time.Millisecond))
-	if err != nil || younger[p] >= row.Next {
+func (s *stream) requireSameTopic(ctx context.Context, p kafka.TopicPartition, next int64, stored time.Time) error {
+	younger, err := s.client.OffsetsAt(ctx, []kafka.TopicPartition{p}, stored.Add(time.Millisecond))
+	if err != nil || younger[p] >= next {
 		return err
 	}
 	return fatalf("%v seems to have been created again since offset %d was stored for group %q; "+
-		"reset the group's offsets in Kafka to where it should go on, or use a new group", p, row.Next, d.Group.Name)
+		"reset the group's offsets in Kafka to where it should go on, or use a new group", p, next, s.Group.Name)
 }
 
 func (d *transactions) move(ctx context.Context, next offsets) error {
@@ -83,7 +81,7 @@ func (d *transactions) move(ctx context.Context, next offsets) error {
 }
 
 func (d *transactions) store(ctx context.Context, l *load) error {
-	return d.sifting(ctx, l, func() error { return d.transact(ctx, l, l.ends()) })
+	return d.sifting(ctx, l, func() error { return d.transact(ctx, l, endsOf(l.ranges)) })
 }
 
 // transact commits a load together with the offsets that follow it.

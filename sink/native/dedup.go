@@ -62,7 +62,7 @@ func merge(total *sink.Deduplication, d sink.Deduplication) {
 		}
 	}
 	total.Parts += d.Parts
-	total.Checks = cmp.Or(total.Checks, d.Checks)
+	total.Checks, total.Computed = cmp.Or(total.Checks, d.Checks), cmp.Or(total.Computed, d.Computed)
 	total.KeepsRows = total.KeepsRows && d.KeepsRows
 }
 
@@ -85,6 +85,7 @@ func (t *Table) survey(ctx context.Context, h *host) error {
 	for _, c := range constraintsOf(append(stores, reached[0])) {
 		total.Checks += c.name + " CHECK " + c.check + "\n"
 	}
+	total.Computed = computedBy(append(stores, reached[0]))
 	memory, err := t.memoryOf(ctx, h)
 	if err != nil {
 		return err
@@ -203,6 +204,20 @@ func (s site) number(ctx context.Context, sql string) (int64, error) {
 		return 0, err
 	}
 	return strconv.ParseInt(rows[0][0], 10, 64)
+}
+
+func computedBy(definitions []definition) string {
+	var texts []string
+	for _, d := range definitions {
+		texts = append(texts, d.partitionKey, d.sortingKey)
+		for _, element := range d.elements {
+			if strings.HasPrefix(element, "INDEX ") || defaultClause.MatchString(element) {
+				texts = append(texts, element)
+			}
+		}
+	}
+	slices.Sort(texts)
+	return strings.Join(slices.Compact(texts), "\n")
 }
 
 func constraintsOf(definitions []definition) (all []constraint) {

@@ -19,7 +19,7 @@ func (t *Table) FindOffsets(ctx context.Context, search sink.OffsetSearch) ([]in
 	var rows [][]string
 	err := tryEach(ctx, t.db.hosts, func(h *host) (err error) {
 		if search.Current {
-			if err := t.requireCurrent(ctx, h); err != nil {
+			if err := h.requireCurrent(ctx, t.name); err != nil {
 				return err
 			}
 		}
@@ -34,15 +34,15 @@ func (t *Table) FindOffsets(ctx context.Context, search sink.OffsetSearch) ([]in
 }
 
 // requireCurrent fails if the table is a replica that has inserts yet to fetch.
-func (t *Table) requireCurrent(ctx context.Context, h *host) error {
+func (h *host) requireCurrent(ctx context.Context, name tableName) error {
 	at := site{host: h}
-	definitions, err := at.define(ctx, t.name)
+	definitions, err := at.define(ctx, name)
 	if err != nil || !definitions[0].replicated() {
 		return err
 	}
-	delay, err := at.number(ctx, "SELECT absolute_delay FROM system.replicas"+t.name.where("table"))
+	delay, err := at.number(ctx, "SELECT absolute_delay FROM system.replicas"+name.where("table"))
 	if err == nil && delay > 0 {
-		return errorf(sink.Unavailable, "ClickHouse at %s: table %s is %d seconds behind its replicas", h.addr, t.name, delay)
+		return errorf(sink.Unavailable, "ClickHouse at %s: table %s is %d seconds behind its replicas", h.addr, name, delay)
 	}
 	return err
 }

@@ -35,20 +35,21 @@ const (
 	limitPause = `SET LOCAL idle_in_transaction_session_timeout = '20s'`
 )
 
-func (t *Table) offsetsTable() string { return quote(t.namespace) + "._millrace_offsets" }
+// OffsetsTable implements sink.OffsetKeeper.
+func (t *Table) OffsetsTable() string { return quote(t.namespace) + "._millrace_offsets" }
 
 // Offsets implements sink.OffsetKeeper.
 func (t *Table) Offsets(ctx context.Context, group string) ([]sink.Offset, error) {
-	if err := t.db.createTable(ctx, t.offsetsTable(), fmt.Sprintf(createOffsets, t.offsetsTable())); err != nil {
+	if err := t.db.createTable(ctx, t.OffsetsTable(), fmt.Sprintf(createOffsets, t.OffsetsTable())); err != nil {
 		return nil, err
 	}
 	rows, err := t.db.Query(ctx, `SELECT kafka_topic, kafka_partition, next_offset, version, format_version,
-		(extract(epoch FROM updated_at) * 1000)::bigint FROM `+t.offsetsTable()+` WHERE consumer_group = $1`, group)
+		(extract(epoch FROM updated_at) * 1000)::bigint FROM `+t.OffsetsTable()+` WHERE consumer_group = $1`, group)
 	offsets := make([]sink.Offset, len(rows))
 	for i, row := range rows {
 		if format := number(row[4]); format > offsetsFormat {
 			return nil, failure(sink.Invalid, "table %s has format %d for group %q, and this ingestd knows format %d; %w",
-				t.offsetsTable(), format, group, offsetsFormat, sink.ErrNewerFormat)
+				t.OffsetsTable(), format, group, offsetsFormat, sink.ErrNewerFormat)
 		}
 		offsets[i] = sink.Offset{
 			Topic: row[0], Partition: int32(number(row[1])), Next: number(row[2]),
@@ -69,7 +70,7 @@ func (t *Table) SetOffsets(ctx context.Context, in sink.Tx, group string, offset
 		topics, partitions = append(topics, o.Topic), append(partitions, strconv.Itoa(int(o.Partition)))
 		nexts, versions = append(nexts, strconv.FormatInt(o.Next, 10)), append(versions, strconv.FormatInt(o.Version, 10))
 	}
-	set, err := tx.Exec(ctx, fmt.Sprintf(setOffsets, t.offsetsTable()),
+	set, err := tx.Exec(ctx, fmt.Sprintf(setOffsets, t.OffsetsTable()),
 		group, strconv.Itoa(offsetsFormat), Array(topics), Array(partitions), Array(nexts), Array(versions))
 	if err == nil && set != int64(len(offsets)) {
 		return sink.ErrOvertaken

@@ -50,7 +50,7 @@ type Client struct {
 	mu           sync.Mutex
 	pools        map[string]*pool  // by broker address
 	coordinators map[string]string // broker address by group
-	lastGood     string            // the broker that last answered askAny
+	lastGood     string            // the broker that last answered withAnyBroker
 }
 
 // NewClient returns a client that connects when it is first used.
@@ -168,22 +168,31 @@ func ask[R protocol.Message](ctx context.Context, c *Client, address string, req
 	return reply, err
 }
 
-// askAny tries the configured brokers in turn until one answers.
+// askAny is ask for a request that any broker can answer.
 func askAny[R protocol.Message](ctx context.Context, c *Client, request protocol.Message) (reply R, err error) {
+	err = c.withAnyBroker(func(address string) (err error) {
+		reply, err = ask[R](ctx, c, address, request, requestTimeout)
+		return err
+	})
+	return reply, err
+}
+
+// withAnyBroker tries the configured brokers in turn until one answers.
+func (c *Client) withAnyBroker(try func(address string) error) error {
 	c.mu.Lock()
 	first := max(0, slices.Index(c.config.Brokers, c.lastGood))
 	c.mu.Unlock()
-	err = errors.New("no Kafka brokers are configured")
+	err := errors.New("no Kafka brokers are configured")
 	for i := range c.config.Brokers {
 		address := c.config.Brokers[(first+i)%len(c.config.Brokers)]
-		if reply, err = ask[R](ctx, c, address, request, requestTimeout); err == nil {
+		if err = try(address); err == nil {
 			c.mu.Lock()
 			c.lastGood = address
 			c.mu.Unlock()
 			break
 		}
 	}
-	return reply, err
+	return err
 }
 
 func newBackOff() *backoff.ExponentialBackOff {

@@ -2,7 +2,6 @@ package kafka
 
 import (
 	"context"
-	"encoding/binary"
 	"fmt"
 	"io"
 	"net"
@@ -17,8 +16,6 @@ const (
 	fetchWait = 500 * time.Millisecond
 	// The first version with transactions, from Kafka 0.11.
 	oldestFetchVersion = 4
-	// A reply exceeds what was asked for only by one oversized batch.
-	maxReplyBytes = 256 << 20
 )
 
 // A fetched is one partition's part of a reply.
@@ -86,15 +83,11 @@ func fetchRequest(cursors []*cursor, maxBytes int32) *fetch.Request {
 // readReply takes memory only once the reply's size is known, so that a broker
 // with nothing to say holds none. Until there is room the reply waits in the socket.
 func (r *Reader) readReply(ctx context.Context, conn net.Conn) (*buffer, error) {
-	var prefix [4]byte
-	if _, err := io.ReadFull(conn, prefix[:]); err != nil {
+	size, err := readReplySize(conn)
+	if err != nil {
 		return nil, err
 	}
-	size := binary.BigEndian.Uint32(prefix[:])
-	if size > maxReplyBytes {
-		return nil, fmt.Errorf("%w: a reply of %d bytes, where the limit is %d", ErrUnsupported, size, maxReplyBytes)
-	}
-	reply, err := r.memory.take(ctx, int(size))
+	reply, err := r.memory.take(ctx, size)
 	if err != nil {
 		return nil, err
 	}
@@ -137,34 +130,7 @@ func parseFetchReply(data []byte, version int16) ([]fetched, error) {
 		}
 	}
 	if in.short {
-		return nil, fmt.Errorf("%w: the reply ends early", ErrCorrupt)
+		return nil, errShortReply
 	}
 	return parts, nil
 }
-
-// wire reads big-endian fields. Past the end it yields zeros and sets short.
-type wire struct {
-	rest  []byte
-	short bool
-}
-
-func (w *wire) take(n int) []byte {
-	if n < 0 || n > len(w.rest) {
-		w.rest, w.short = nil, true
-		return nil
-	}
-	field := w.rest[:n:n]
-	w.rest = w.rest[n:]
-	return field
-}
-
-func (w *wire) integer(size int) (v int64) {
-	for _, b := range w.take(size) {
-		v = v<<8 | int64(b)
-	}
-	return v
-}
-
-func (w *wire) int16() int16 { return int16(w.integer(2)) }
-func (w *wire) int32() int32 { return int32(w.integer(4)) }
-func (w *wire) int64() int64 { return w.integer(8) }

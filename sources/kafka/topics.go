@@ -59,9 +59,7 @@ func (c *Client) Partitions(ctx context.Context, s Subscription) ([]TopicPartiti
 // leaders maps each partition of the topics to its leader's address, which is
 // empty while it has none. If a topic has an error, the others are still returned.
 func (c *Client) leaders(ctx context.Context, topics []string) (map[TopicPartition]string, error) {
-	// Never nil, which asks for every topic. The request leaves auto-creation off.
-	names := append([]string{}, slices.Compact(slices.Sorted(slices.Values(topics)))...)
-	reply, err := askAny[*metadata.Response](ctx, c, &metadata.Request{TopicNames: names})
+	reply, err := c.metadata(ctx, topics)
 	if err != nil {
 		return nil, err
 	}
@@ -81,6 +79,12 @@ func (c *Client) leaders(ctx context.Context, topics []string) (map[TopicPartiti
 		}
 	}
 	return leaders, err
+}
+
+func (c *Client) metadata(ctx context.Context, topics []string) (*metadata.Response, error) {
+	// Never nil, which asks for every topic. The request leaves auto-creation off.
+	names := append([]string{}, slices.Compact(slices.Sorted(slices.Values(topics)))...)
+	return askAny[*metadata.Response](ctx, c, &metadata.Request{TopicNames: names})
 }
 
 // topicsOf lists the distinct topics of some partitions, in order.
