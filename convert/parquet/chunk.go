@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 
-	"millrace/convert/internal/buffer"
 	"millrace/convert/internal/cast"
 )
 
@@ -79,7 +78,7 @@ func (c *chunk) header() (h pageHeader, size int) {
 func (c *chunk) findPage() bool {
 	for c.found < c.entries {
 		h, size := c.header()
-		p := (&page{pageHeader: h, leaf: c.leaf, codec: c.codec, file: c.file.at, start: c.next + int64(size)}).retain()
+		p := (&page{pageHeader: h, leaf: c.leaf, codec: c.codec, file: c.file, start: c.next + int64(size)}).retain()
 		if h.size < 0 || h.plainSize < 0 || h.entries < 0 {
 			panic("a page has a negative size")
 		}
@@ -88,8 +87,8 @@ func (c *chunk) findPage() bool {
 		}
 		body := c.window[size:]
 		if c.next, c.window = p.start+int64(h.size), body[min(h.size, len(body)):]; len(body) >= h.size {
-			p.stored = buffer.Get(h.size)
-			copy(p.stored, body)
+			p.stored = c.file.memory.get(h.size)
+			copy(p.stored.bytes, body)
 		}
 		switch {
 		case c.next > c.file.size:

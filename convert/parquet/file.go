@@ -58,6 +58,7 @@ type File struct {
 	footer footer
 	root   *node
 	leaves []leaf
+	memory pageMemory
 
 	mapping  *convert.Mapping
 	decoders sync.Pool

@@ -3,7 +3,6 @@ package parquet
 import (
 	"bytes"
 	"hash/crc32"
-	"io"
 	"math/bits"
 	"sort"
 	"sync"
@@ -11,7 +10,6 @@ import (
 
 	"github.com/zeebo/xxh3"
 
-	"millrace/convert/internal/buffer"
 	"millrace/convert/internal/cast"
 )
 
@@ -24,15 +22,15 @@ type page struct {
 	pageHeader
 	leaf  *leaf
 	codec int
-	file  io.ReaderAt
+	file  *File
 	start int64
 	users atomic.Int32
 
 	mu              sync.Mutex
 	fetched, loaded bool
-	stored          []byte
+	stored          pageBuffer
 	hash            uint64
-	buffers         [][]byte
+	buffers         []pageBuffer
 
 	// Levels have a byte an entry. There are no definition levels if all have a value.
 	repetitionLevels, definitionLevels []byte
@@ -51,11 +49,9 @@ func (p *page) release() {
 	if p.users.Add(-1) > 0 {
 		return
 	}
-	if p.stored != nil {
-		buffer.Put(p.stored)
-	}
-	for _, b := range p.buffers {
-		buffer.Put(b)
+	p.file.memory.put(&p.stored)
+	for i := range p.buffers {
+		p.file.memory.put(&p.buffers[i])
 	}
 }
 
@@ -63,8 +59,8 @@ func (p *page) alloc(size int) []byte {
 	if size > maxPage {
 		p.leaf.refuseLargePage()
 	}
-	p.buffers = append(p.buffers, buffer.Get(size))
-	return p.buffers[len(p.buffers)-1]
+	p.buffers = append(p.buffers, p.file.memory.get(size))
+	return p.buffers[len(p.buffers)-1].bytes
 }
 
 func (l *leaf) refuseLargePage() {
@@ -90,13 +86,16 @@ func (p *page) fetch() {
 	if p.fetched {
 		return
 	}
-	if p.stored == nil {
-		p.stored = readAt(p.file, buffer.Get(p.size), p.start)
+	if p.stored.bytes == nil {
+		stored := p.file.memory.get(p.size)
+		defer p.file.memory.put(&stored) // if the read fails
+		readAt(p.file.at, stored.bytes, p.start)
+		p.stored, stored = stored, pageBuffer{}
 	}
-	if p.hasChecksum && crc32.ChecksumIEEE(p.stored) != p.checksum {
+	if p.hasChecksum && crc32.ChecksumIEEE(p.stored.bytes) != p.checksum {
 		panic("a page of " + p.leaf.path + " fails its checksum")
 	}
-	p.hash, p.fetched = xxh3.Hash(p.stored), true
+	p.hash, p.fetched = xxh3.Hash(p.stored.bytes), true
 }
 
 func (p *page) load() {
@@ -104,7 +103,7 @@ func (p *page) load() {
 		return
 	}
 	p.fetch()
-	data := cursor(p.stored)
+	data := cursor(p.stored.bytes)
 	switch p.kind {
 	case dictionaryPage:
 		data = p.decompress(data, p.plainSize)
@@ -130,8 +129,7 @@ func (p *page) load() {
 		p.values = p.decodeValues(data, count)
 	}
 	if p.loaded = true; p.codec != codecNone && !p.uncompressed {
-		buffer.Put(p.stored)
-		p.stored = nil
+		p.file.memory.put(&p.stored)
 	}
 }
 

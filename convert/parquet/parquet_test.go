@@ -60,6 +60,12 @@ func read(data []byte, visit func(*batch.Block) bool) error {
 	return err
 }
 
+// emptyPools takes two collections, since a pool keeps its contents through one.
+func emptyPools() {
+	runtime.GC()
+	runtime.GC()
+}
+
 func TestMemoryDoesNotGrowWithARowGroup(t *testing.T) {
 	// One field is 150 MB in many pages, and the other as much from a dictionary of one value.
 	const rows = 150_000
@@ -68,6 +74,7 @@ func TestMemoryDoesNotGrowWithARowGroup(t *testing.T) {
 	if f, _ := Open(bytes.NewReader(data), int64(len(data))); len(f.groups) != 1 {
 		t.Fatalf("the file has %d row groups", len(f.groups))
 	}
+	emptyPools()
 	var seen, size int
 	var memory runtime.MemStats
 	testserver.Check(t, read(data, func(b *batch.Block) bool {

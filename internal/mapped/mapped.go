@@ -15,8 +15,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// ErrChanged says that a mapped file is no longer what it was.
-var ErrChanged = errors.New("the file was truncated or overwritten while it was being read; load it again once it is complete")
+// ErrChanged says that a mapped file is no longer what it was. A temporary one on a full disk faults alike.
+var ErrChanged = errors.New("the file was truncated or overwritten while it was being read; load it again once it is complete " +
+	"(if it is unchanged, check that TMPDIR has room)")
 
 // A File is a file's bytes as memory, for reading only.
 type File struct {
