@@ -167,15 +167,24 @@ func richFile(t testing.TB, codec string, blocks int) []byte {
 	return file.Bytes()
 }
 
-func countRows(data []byte) (rows int, err error) {
+// openAsJSON binds a file to one column that takes each record as JSON.
+func openAsJSON(data []byte) (*File, error) {
 	file, err := OpenFile(bytes.NewReader(data))
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
 	m, err := convert.NewMapping(&batch.Schema{Fields: []batch.Field{{Name: "(all)", Type: shredtest.Text}}},
 		convert.Options{Columns: map[string]convert.Source{"(all)": {Kind: convert.FromRest}}})
 	if err == nil {
 		err = file.Bind(m)
+	}
+	return file, err
+}
+
+func countRows(data []byte) (rows int, err error) {
+	file, err := openAsJSON(data)
+	if file != nil {
+		defer file.Close()
 	}
 	for err == nil {
 		var run convert.Run
@@ -214,8 +223,84 @@ func TestABlockPastTheLimitIsRefusedUnexpanded(t *testing.T) {
 	header = bytes.Replace(header, []byte("\x08null"), []byte("\x12zstandard"), 1)
 	frame := "\x28\xb5\x2f\xfd\xc0\x00" + "\x00\x00\x00\x00\x01\x00\x00\x00" + "\x01\x00\x00" // which says that it holds 4 GiB
 	file := string(header) + longs(1, int64(len(frame))) + frame + string(header[len(header)-markerSize:])
-	if _, err := countRows([]byte(file)); !errors.Is(err, errTooLarge) {
+	if _, err := countRows([]byte(file)); !errors.Is(err, tooLarge(maxExpanded)) {
 		t.Errorf("got %v", err)
+	}
+}
+
+// paddedFile has blocks of the given numbers of records, each a string of its row's number and padding.
+func paddedFile(t *testing.T, codec string, padding int, counts ...int) []byte {
+	var file bytes.Buffer
+	w, err := goavro.NewOCFWriter(goavro.OCFConfig{W: &file, Schema: `"string"`, CompressionName: codec})
+	testserver.Check(t, err)
+	row := 0
+	for _, count := range counts {
+		records := make([]any, count)
+		for i := range records {
+			records[i] = fmt.Sprint(row, strings.Repeat("x", padding))
+			row++
+		}
+		testserver.Check(t, w.Append(records))
+	}
+	return file.Bytes()
+}
+
+func TestRunsAreSmallWhateverTheBlocksAndCanBeCutAgain(t *testing.T) {
+	for _, tc := range []struct {
+		name, codec string
+		padding     int
+		counts      []int
+	}{
+		{"blocks of many bytes", "null", 1000, []int{2, 9000, 5000, 3}},
+		{"blocks of many records", "snappy", 100, []int{2, 90000, 3, 70000}},
+		{"blocks that compress a thousandfold", "deflate", 10000, slices.Repeat([]int{100}, 30)},
+	} {
+		data := paddedFile(t, tc.codec, tc.padding, tc.counts...)
+		file, err := openAsJSON(data)
+		testserver.Check(t, err)
+		again, err := openAsJSON(data)
+		testserver.Check(t, err)
+		row, padding := 0, strings.Repeat("x", tc.padding)
+		for run, err := file.Next(1<<20, false); !errors.Is(err, io.EOF); run, err = file.Next(1<<20, false) {
+			testserver.Check(t, err)
+			hash, _ := run.Hash()
+			twin, err := again.Next(run.Rows(), true)
+			testserver.Check(t, err)
+			if same, _ := twin.Matches(hash); !same || twin.Rows() != run.Rows() || run.Rows()*tc.padding > 6<<20 {
+				t.Fatalf("%s: from row %d, a run of %d rows and then one of %d", tc.name, row, run.Rows(), twin.Rows())
+			}
+			result, err := run.Decode(false)
+			testserver.Check(t, err)
+			values := result.Block.Columns[0].Strings()
+			for range result.Block.Rows() {
+				if got := string(values.Next()); got != fmt.Sprintf(`{"value":"%d%s"}`, row, padding) {
+					t.Fatalf("%s: row %d is %.40s", tc.name, row, got)
+				}
+				row++
+			}
+		}
+		for _, count := range tc.counts {
+			row -= count
+		}
+		if row != 0 {
+			t.Errorf("%s: off by %d rows", tc.name, row)
+		}
+	}
+}
+
+func TestADamagedLargeBlockIsAnError(t *testing.T) {
+	const count = largeRecords + 2
+	file := string(paddedFile(t, "null", 1, count))
+	for want, damaged := range map[string]string{
+		"cut short":                      file[:len(file)-1],
+		"does not end in the file's":     file[:len(file)-1] + string([]byte{^file[len(file)-1]}),
+		"goes on after its last record":  strings.Replace(file, longs(count), longs(count-1), 1),
+		"row 65539: the record ends too": strings.Replace(file, longs(count), longs(count+1), 1),
+		"claims 268435456 records":       strings.Replace(file, longs(count), longs(1<<28), 1),
+	} {
+		if _, err := countRows([]byte(damaged)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
 	}
 }
 

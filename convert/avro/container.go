@@ -20,17 +20,20 @@ const (
 	magic      = "Obj\x01"
 	markerSize = 16
 	maxHeader  = 16 << 20
-	// maxBlocks bounds the blocks that are decoded together, compressed or not.
-	maxBlocks = 512 << 20
-	// maxEmptyRecords bounds the records of a block that take no bytes at all.
-	maxEmptyRecords = 1 << 20
 )
 
 var (
 	errCutShort = errors.New("the Avro file is cut short; copy or write it again")
 	errDamaged  = errors.New("the Avro file is damaged")
-	errTooLarge = fmt.Errorf("the Avro file has a block of over %d MiB; write it with a smaller sync interval", maxBlocks>>20)
+	errGoesOn   = fmt.Errorf("%w: a block goes on after its last record", errDamaged)
 )
+
+// tooLarge is the error of blocks that pass a limit, in bytes.
+type tooLarge int
+
+func (limit tooLarge) Error() string {
+	return fmt.Sprintf("the Avro file has a block of over %d MiB; write it with a smaller sync interval", limit>>20)
+}
 
 // IsFile reports whether the first bytes of a file are those of a container.
 func IsFile(head []byte) bool { return bytes.HasPrefix(head, []byte(magic)) }
@@ -41,6 +44,8 @@ type container struct {
 
 	reader *bufio.Reader
 	marker [markerSize]byte
+	// next is the header that has been read, if its block has not.
+	next *blockHeader
 }
 
 func openContainer(r io.Reader) (*container, error) {
@@ -55,7 +60,7 @@ func openContainer(r io.Reader) (*container, error) {
 	if err := c.readMetadata(); err != nil {
 		return nil, err
 	}
-	if c.codec = cmp.Or(c.codec, "null"); codecs[c.codec] == nil {
+	if c.codec = cmp.Or(c.codec, nullCodec); c.codec != nullCodec && codecs[c.codec] == nil {
 		return nil, fmt.Errorf("the Avro file has the codec %.32q; write it with null, deflate, snappy, zstandard, bzip2 or xz", c.codec)
 	}
 	return c, c.readFull(c.marker[:])
@@ -134,32 +139,54 @@ type blocks struct {
 
 type block struct{ records, end int }
 
-// readBlock adds the file's next block to b, or returns io.EOF. If it fails it leaves b as it was.
-func (c *container) readBlock(b *blocks) error {
+type blockHeader struct{ records, size int }
+
+// peekBlock returns the header of the file's next block, or io.EOF.
+func (c *container) peekBlock() (blockHeader, error) {
+	if c.next != nil {
+		return *c.next, nil
+	}
 	if _, err := c.reader.Peek(1); err != nil {
-		return err
+		return blockHeader{}, err
 	}
 	count, err := c.readLong()
 	if err != nil {
-		return err
+		return blockHeader{}, err
 	}
 	size, err := c.readLong()
 	switch {
 	case err != nil:
-		return err
-	case count < 0 || count > maxBlocks || size < 0:
-		return fmt.Errorf("%w: a block claims %d records in %d bytes", errDamaged, count, size)
-	case size > maxBlocks:
-		return errTooLarge
+		return blockHeader{}, err
+	case count < 0 || count > maxLarge || size < 0:
+		return blockHeader{}, badCount(count, size)
+	case size > maxLarge:
+		return blockHeader{}, tooLarge(maxLarge)
 	}
-	end := len(b.data) + int(size)
-	data, err := c.appendBytes(b.data, int(size)+markerSize)
-	if err != nil {
-		return err
+	c.next = &blockHeader{int(count), int(size)}
+	return *c.next, nil
+}
+
+// readBlock adds the block whose header is h to b. If it fails it leaves b as it was.
+func (c *container) readBlock(h blockHeader, b *blocks) error {
+	end := len(b.data) + h.size
+	data, err := c.appendBytes(b.data, h.size+markerSize)
+	if err == nil {
+		err = c.checkMarker(data[end:])
 	}
-	if !bytes.Equal(data[end:], c.marker[:]) {
+	if err == nil {
+		b.data, b.records, b.list = data[:end], b.records+h.records, append(b.list, block{h.records, end})
+	}
+	return err
+}
+
+// checkMarker ends the reading of a block.
+func (c *container) checkMarker(marker []byte) error {
+	if c.next = nil; !bytes.Equal(marker, c.marker[:]) {
 		return fmt.Errorf("%w: a block does not end in the file's marker", errDamaged)
 	}
-	b.data, b.records, b.list = data[:end], b.records+int(count), append(b.list, block{int(count), end})
 	return nil
+}
+
+func badCount(records, size int64) error {
+	return fmt.Errorf("%w: a block claims %d records in %d bytes", errDamaged, records, size)
 }

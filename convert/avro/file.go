@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"sync"
+	"sync/atomic"
 
 	"github.com/zeebo/xxh3"
 
@@ -22,6 +23,11 @@ type File struct {
 	rows     int64
 	err      error
 	decoders sync.Pool
+	// large is the block that is being cut into runs, if any, and layouts read it.
+	large   *largeBlock
+	layouts shred.Layouts
+	// blockBytes is about the size of the latest blocks once expanded, or 0 before any has been.
+	blockBytes atomic.Int64
 }
 
 // OpenFile reads a file's header.
@@ -67,24 +73,31 @@ type fileDecoder struct {
 func (f *File) Bind(m *convert.Mapping) error {
 	m.Options.Evolving = len(f.recordTypes()) > 1
 	layouts := shred.Layouts{Schema: f.schema, Mapping: m, Name: shred.ValueName}
+	f.layouts = layouts
 	f.decoders.New = func() any { return &fileDecoder{shred.NewDecoder(m), layouts} }
 	return layouts.Check()
 }
 
-// Close does nothing, because the reader belongs to the caller.
-func (f *File) Close() {}
+// Close leaves the reader, which belongs to the caller.
+func (f *File) Close() {
+	if f.large != nil {
+		f.large.free()
+	}
+	f.large = nil
+}
 
-// runBytes bounds a run's blocks as they are stored, unless it has only one.
-const runBytes = 1 << 20
+// A run of more than one block has about runBytes as stored, or runExpanded once
+// expanded, at most. That is only foreseen, so runBlocks bounds the surprise.
+const runBytes, runExpanded, runBlocks = 1 << 20, 4 << 20, 128
 
 var buffers = sync.Pool{New: func() any { return new([]byte) }}
 
-// Next never divides a block, so it may return more rows than it is asked for.
+// Next divides only large blocks, so it may return more rows than it is asked for.
 func (f *File) Next(rows int, exact bool) (convert.Run, error) {
-	r := &run{file: f, first: f.rows, buffer: buffers.Get().(*[]byte)}
+	r := &run{file: f, first: f.rows, codec: f.codec, buffer: buffers.Get().(*[]byte)}
 	r.data = (*r.buffer)[:0]
-	for f.err == nil && r.records < rows && (exact || r.records == 0 || len(r.data) < runBytes) {
-		f.err = f.readBlock(&r.blocks)
+	for more := true; more && f.err == nil; {
+		more, f.err = f.extend(r, rows, exact)
 	}
 	if f.rows += int64(r.records); r.records == 0 {
 		r.Release()
@@ -93,14 +106,47 @@ func (f *File) Next(rows int, exact bool) (convert.Run, error) {
 	return r, nil
 }
 
+// extend takes one step in filling a run, and reports whether it has room for another.
+func (f *File) extend(r *run, rows int, exact bool) (more bool, err error) {
+	if f.large != nil {
+		if err = f.large.cut(r, &f.layouts, rows, exact); f.large.records == 0 {
+			f.Close()
+		}
+		return r.records == 0, err
+	}
+	switch h, err := f.peekBlock(); {
+	case err != nil:
+		return false, err
+	case h.isLarge() && r.records > 0:
+		return false, nil
+	case h.isLarge():
+		if f.large, err = f.readLarge(h); err != nil {
+			return false, fmt.Errorf("from row %d: %w", r.first+1, err)
+		}
+		return true, nil
+	default:
+		err = f.readBlock(h, &r.blocks)
+		return r.records < rows && (exact || r.records == 0 || !r.isFull()), err
+	}
+}
+
 // A run is some consecutive blocks. Once it is decoded they are no longer compressed.
 type run struct {
 	blocks
 	file   *File
 	first  int64
+	codec  string
 	buffer *[]byte
 	// starts has where each record starts, if they are kept.
 	starts []uint32
+}
+
+func (r *run) isFull() bool {
+	if r.codec == nullCodec || len(r.data) >= runBytes {
+		return len(r.data) >= runBytes
+	}
+	each := r.file.blockBytes.Load()
+	return each == 0 || each*int64(len(r.list)) >= runExpanded || len(r.list) >= runBlocks
 }
 
 func (r *run) Rows() int { return r.records }
@@ -129,14 +175,10 @@ func (r *run) Decode(keep bool) (result convert.Result, err error) {
 	if !keep {
 		defer r.Release()
 	}
-	spare := buffers.Get().(*[]byte)
-	records, err := r.expand((*spare)[:0], r.file.codec)
-	if err != nil {
+	if err := r.decompress(); err != nil {
 		return result, fmt.Errorf("from row %d: %w", r.first+1, err)
 	}
-	r.Release()
-	r.buffer, r.data = spare, records
-
+	records := r.data
 	d := r.file.decoders.Get().(*fileDecoder)
 	defer r.file.decoders.Put(d)
 	d.Start(records, r.records)
@@ -156,10 +198,21 @@ func (r *run) Decode(keep bool) (result convert.Result, err error) {
 	return d.Finish(records), nil
 }
 
-func (d *fileDecoder) decodeBlock(data []byte, at, count int) error {
-	if count > len(data)-at+maxEmptyRecords {
-		return fmt.Errorf("%w: a block claims %d records in %d bytes", errDamaged, count, len(data)-at)
+func (r *run) decompress() error {
+	if r.codec == nullCodec {
+		return nil
 	}
+	spare := buffers.Get().(*[]byte)
+	records, err := r.expand((*spare)[:0], r.codec)
+	if err == nil {
+		r.Release()
+		r.buffer, r.data, r.codec = spare, records, nullCodec
+		r.file.blockBytes.Store(int64(1 + len(records)/len(r.list)))
+	}
+	return err
+}
+
+func (d *fileDecoder) decodeBlock(data []byte, at, count int) error {
 	for range count {
 		l, size, err := d.layouts.Find(data[at:])
 		if err != nil {
@@ -174,7 +227,7 @@ func (d *fileDecoder) decodeBlock(data []byte, at, count int) error {
 		at = end
 	}
 	if at != len(data) {
-		return fmt.Errorf("%w: a block goes on after its last record", errDamaged)
+		return errGoesOn
 	}
 	return nil
 }
