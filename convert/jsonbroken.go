@@ -15,8 +15,9 @@ type brokenRecord struct {
 	// margin is the indentation past which a line is inside the record.
 	margin int
 	// open has the brackets that are not closed, and arrays counts the square ones.
-	open   []byte
-	arrays int
+	// Those past the limit of nesting are only counted, in tooDeep.
+	open            []byte
+	arrays, tooDeep int
 	// doubtEnd, unless 0, is where the record ends if the object that opened at
 	// doubtDepth turns out to be the next record, after a line that was cut short.
 	doubtEnd, doubtDepth int
@@ -63,6 +64,10 @@ func (r *brokenRecord) readLine(at int) (end int, quoted, ended bool) {
 		case c == '"':
 			quoted = !quoted
 		case quoted:
+		case c|0x20 == '{' && len(r.open) >= scan.MaxDepth:
+			r.tooDeep++
+		case c|0x20 == '}' && r.tooDeep > 0:
+			r.tooDeep--
 		case c == '{':
 			r.open = append(r.open, c)
 		case c == '[':

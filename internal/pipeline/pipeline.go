@@ -47,6 +47,8 @@ type Pipeline[J Job] struct {
 	MaxRows, MaxBytes int
 	MaxWait           time.Duration
 	Budget            *batch.Budget
+
+	gate *gate
 }
 
 // A slot keeps a job's place in line while it is decoded.
@@ -67,6 +69,7 @@ type group[J Job] struct {
 // Run returns once everything read is written, or with the first error.
 func (p *Pipeline[J]) Run(ctx context.Context) error {
 	defer p.Budget.Join()()
+	p.gate = newGate(p.Budget)
 	reading, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 
@@ -118,6 +121,7 @@ func (p *Pipeline[J]) decodeAll(ctx context.Context, line chan<- *slot[J]) {
 		}
 		s := &slot[J]{decoded: make(chan struct{})}
 		line <- s // before the read, so a full line holds no chunk back
+		p.gate.enter()
 		s.job, s.err = p.Read(ctx, worker)
 		ended = s.err != nil
 		return s
@@ -130,6 +134,7 @@ func (p *Pipeline[J]) decodeAll(ctx context.Context, line chan<- *slot[J]) {
 					_, s.bytes = s.job.Size()
 					p.Budget.Add(int64(s.bytes))
 				}
+				p.gate.sized(s.bytes)
 				close(s.decoded)
 			}
 		})
@@ -141,6 +146,7 @@ func (p *Pipeline[J]) writeAll(ctx context.Context, sealed <-chan group[J]) erro
 	for g := range sealed {
 		err := p.Write(ctx, g.number, g.jobs)
 		p.release(g)
+		p.gate.move(-g.bytes)
 		if err != nil {
 			return err
 		}
@@ -158,6 +164,7 @@ func (p *Pipeline[J]) release(g group[J]) {
 func (p *Pipeline[J]) drop(s *slot[J]) {
 	if s.err == nil {
 		p.release(group[J]{jobs: []J{s.job}, bytes: s.bytes})
+		p.gate.move(-s.bytes)
 	}
 }
 
@@ -214,6 +221,7 @@ func (b *batcher[J]) add(ctx context.Context, s *slot[J]) error {
 	if b.open.rows >= b.MaxRows || b.open.bytes >= maxBytes {
 		b.seal(ctx)
 	}
+	b.gate.move(-s.bytes) // only now, lest a job that fills a batch seem to be gone
 	return nil
 }
 
@@ -224,9 +232,11 @@ func (b *batcher[J]) seal(ctx context.Context) {
 	if len(b.open.jobs) == 0 || ctx.Err() != nil {
 		return
 	}
+	b.gate.move(b.open.bytes)
 	select {
 	case b.sealed <- b.open:
 		b.open = group[J]{number: b.open.number + 1}
 	case <-ctx.Done():
+		b.gate.move(-b.open.bytes)
 	}
 }

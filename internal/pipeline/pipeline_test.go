@@ -129,6 +129,22 @@ func TestAStalledSinkHoldsReadingBack(t *testing.T) {
 	})
 }
 
+func TestJobsAsLargeAsTheBudgetGoOneAtATime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(1, 50)
+		r.Workers, r.Writers, r.Budget = 4, 4, batch.NewBudget(jobBytes)
+		r.Decode = func(_ int, j *job) {
+			// The first jobs are read before the size of any is known.
+			if held := r.held.Load(); j.number >= r.Workers && held > 1 {
+				t.Errorf("%d jobs are held with job %d", held, j.number)
+			}
+		}
+		if err := r.Run(t.Context()); err != nil || r.written(t) != 50 {
+			t.Errorf("wrote %v, with error %v", r.batches, err)
+		}
+	})
+}
+
 func TestAQuietSourceIsFlushedOnTime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r, start := newRig(1, 3), time.Now()

@@ -23,6 +23,9 @@ type stringKernel struct {
 	longestNull uint32
 }
 
+// maxKeptScratch keeps one huge value from costing its room in every worker for good.
+const maxKeptScratch = 1 << 20
+
 func newStrings(t *batch.Type, spellings *Spellings) *stringKernel {
 	k := &stringKernel{Reader: Reader{Spellings: spellings}, typ: t, numbers: numberReader{spellings: spellings}}
 	for _, null := range spellings.Nulls {
@@ -59,6 +62,9 @@ func (k *stringKernel) Run(in Input, cells []Cell, column *batch.Column, notes [
 			note.Index = int32(i)
 			notes = append(notes, note)
 		}
+	}
+	if cap(k.scratch) > maxKeptScratch {
+		k.scratch = nil
 	}
 	return CheckText(column, firstRow, firstByte, notes)
 }

@@ -137,7 +137,7 @@ func (x *Index) skipInner(data []byte, start, depth int) (end int, ok bool) {
 	end, ok = x.skipComposite(data, start, depth)
 	if x.stops != nil {
 		if start >= len(x.sizes) {
-			x.sizes = grow(x.sizes, 8*len(x.stops)-len(x.sizes))
+			x.sizes = grow(x.sizes, min(2*start+1, 8*len(x.stops))-len(x.sizes))
 		}
 		x.sizes[start] = uint16(min(end-start, math.MaxUint16))
 	}
