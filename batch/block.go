@@ -110,8 +110,13 @@ func (b *Block) Release() {
 		b.OnRelease()
 		b.OnRelease = nil
 	}
-	b.Schema.blocks.Put(b)
+	if b.Footprint() <= largestPooled {
+		b.Schema.blocks.Put(b)
+	}
 }
+
+// largestPooled keeps the room of a huge record from outliving it.
+const largestPooled = 32 << 20
 
 // An Absence says why a row has only a placeholder in a column.
 type Absence uint8

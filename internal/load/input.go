@@ -77,7 +77,7 @@ type piece interface {
 	// only if there is one, at any time before release. A format that is not text
 	// returns a JSON object and a nil layout.
 	record(origin batch.Origin) ([]byte, *layout)
-	// held returns the memory that a decoded piece keeps, apart from its block.
+	// held returns the memory that the piece keeps, apart from its block.
 	held() int
 	// release is called after the block's.
 	release()
@@ -138,8 +138,11 @@ func (j *job) rejected() int64 { return int64(len(j.result.Rejects)) + j.refused
 func (j *job) Size() (rows, bytes int) {
 	const jobSize, rejectSize = 1024, 256
 	bytes = jobSize + rejectSize*len(j.result.Rejects)
+	if j.piece != nil {
+		bytes += j.piece.held()
+	}
 	if j.result.Block != nil {
-		bytes += j.result.Block.Footprint() + j.piece.held()
+		bytes += j.result.Block.Footprint()
 	}
 	return j.rows(), bytes
 }

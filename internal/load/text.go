@@ -111,9 +111,6 @@ func (t *textInput) next(w *worker, b bound) (piece, error) {
 
 // cut reads into the worker's buffer until data[:end] is a piece.
 func (t *textInput) cut(w *worker, b bound) (data []byte, end int, err error) {
-	if cap(w.buffer) > 4*max(t.chunkBytes, chunkBytes) {
-		w.buffer = nil // one huge record is no reason to keep its room
-	}
 	data = w.buffer[:0]
 	for size := t.chunkBytes; ; size *= 2 {
 		left := b.end - t.position
@@ -217,7 +214,9 @@ func (p *textPiece) decode(w *worker) (convert.Result, error) {
 	records := p.data[p.headerBytes:]
 	result := w.decoder(p.input.plan).Decode(records)
 	shiftLines(&result, p.headerLines)
-	p.data = nil
+	if p.data = nil; cap(w.buffer) > 4*chunkBytes {
+		w.buffer = nil // one huge record is no reason to keep its room
+	}
 	if p.input.keepChunks {
 		p.data = bytes.Clone(records) // the server may yet refuse any row
 	}

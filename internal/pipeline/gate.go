@@ -32,6 +32,13 @@ func (g *gate) enter() {
 	g.unsized++
 }
 
+// expect takes account of the input of a job that has entered.
+func (g *gate) expect(bytes int) {
+	g.changed.L.Lock()
+	defer g.changed.L.Unlock()
+	g.last = max(g.last, bytes)
+}
+
 // sized ends what enter began.
 func (g *gate) sized(bytes int) {
 	g.changed.L.Lock()

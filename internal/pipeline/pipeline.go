@@ -19,7 +19,7 @@ import (
 
 // A Job is one chunk on its way through.
 type Job interface {
-	// Size returns the rows that the job decoded to and the memory that it holds.
+	// Size returns the rows that the job has decoded to and the memory that it holds.
 	Size() (rows, bytes int)
 	Release()
 }
@@ -123,7 +123,10 @@ func (p *Pipeline[J]) decodeAll(ctx context.Context, line chan<- *slot[J]) {
 		line <- s // before the read, so a full line holds no chunk back
 		p.gate.enter()
 		s.job, s.err = p.Read(ctx, worker)
-		ended = s.err != nil
+		if ended = s.err != nil; !ended {
+			_, raw := s.job.Size()
+			p.gate.expect(raw)
+		}
 		return s
 	}
 	for worker := range p.Workers {

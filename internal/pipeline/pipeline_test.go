@@ -134,8 +134,7 @@ func TestJobsAsLargeAsTheBudgetGoOneAtATime(t *testing.T) {
 		r := newRig(1, 50)
 		r.Workers, r.Writers, r.Budget = 4, 4, batch.NewBudget(jobBytes)
 		r.Decode = func(_ int, j *job) {
-			// The first jobs are read before the size of any is known.
-			if held := r.held.Load(); j.number >= r.Workers && held > 1 {
+			if held := r.held.Load(); held > 1 {
 				t.Errorf("%d jobs are held with job %d", held, j.number)
 			}
 		}
