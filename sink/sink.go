@@ -72,3 +72,12 @@ type ColumnSpec struct {
 	// type that holds all its values.
 	Type *batch.Type
 }
+
+// ColumnsOf returns a column for each field.
+func ColumnsOf(fields []batch.Field) []ColumnSpec {
+	columns := make([]ColumnSpec, len(fields))
+	for i, field := range fields {
+		columns[i] = ColumnSpec{field.Name, field.Type}
+	}
+	return columns
+}

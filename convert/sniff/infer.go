@@ -6,13 +6,10 @@ import (
 	"slices"
 	"strings"
 
+	"millrace/batch"
 	"millrace/convert"
 	"millrace/convert/internal/kernel"
-	"millrace/sink"
 )
-
-// maxColumns bounds the memory spent on JSON whose names never repeat.
-const maxColumns = convert.MaxFields
 
 // Limits says which times a database can store.
 type Limits struct {
@@ -100,7 +97,7 @@ func (n *Inference) addObjects(s stretch, values *convert.Values) (used int) {
 func (n *Inference) column(name []byte) *column {
 	c := n.byName[string(name)]
 	if c == nil {
-		if len(n.byName) == maxColumns {
+		if len(n.byName) == convert.MaxFields { // JSON whose names never repeat
 			return nil
 		}
 		c = n.byFoldedName[kernel.FoldName(string(name))]
@@ -129,12 +126,12 @@ func (n *Inference) Notes() (notes []string) {
 
 // Columns returns the columns in the order that they were first seen. All but
 // arrays can hold NULL, since a sample cannot show that no value is missing.
-func (n *Inference) Columns() []sink.ColumnSpec {
-	specs := make([]sink.ColumnSpec, len(n.columns))
+func (n *Inference) Columns() []batch.Field {
+	fields := make([]batch.Field, len(n.columns))
 	for i, c := range n.columns {
-		specs[i] = sink.ColumnSpec{Name: c.name, Type: n.typeOf(c)}
+		fields[i] = batch.Field{Name: c.name, Type: n.typeOf(c)}
 	}
-	return specs
+	return fields
 }
 
 // OnlyNull reports whether a column has had no value, so that its type is a mere guess.

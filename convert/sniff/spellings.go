@@ -138,7 +138,7 @@ func (v *survey) objectVisitor() visitor {
 		used = eachObject(s, func(at int, object []byte) bool {
 			eachMember(object, func(name, value []byte) {
 				w := byName[string(name)]
-				if w == nil && len(byName) < maxColumns {
+				if w == nil && len(byName) < convert.MaxFields {
 					w = v.newWitness(string(name))
 					byName[string(name)], v.witnesses = w, append(v.witnesses, w)
 				}

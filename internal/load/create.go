@@ -101,7 +101,7 @@ func (l *loader) sampleColumns(ctx context.Context) (columns []sink.ColumnSpec, 
 	for _, note := range l.inference.Notes() {
 		l.Note(note)
 	}
-	if columns = addColumns(columns, l.inference.Columns()...); len(columns) == 0 {
+	if columns = addColumns(columns, sink.ColumnsOf(l.inference.Columns())...); len(columns) == 0 {
 		return nil, errors.New("the input has no fields to create a table from")
 	}
 	return columns, nil

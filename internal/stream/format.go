@@ -123,7 +123,7 @@ func (f Format) columns(messages sample, options convert.Options, limits sniff.L
 		}
 		return nil
 	})
-	return inference.Columns(), err
+	return sink.ColumnsOf(inference.Columns()), err
 }
 
 // statedColumns takes the types that schemas state. Of two for one field, the later stands.
