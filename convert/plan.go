@@ -110,7 +110,7 @@ func (p *Plan) NewDecoder() *Decoder {
 func (d *Decoder) Decode(data []byte) Result {
 	d.tile.start(data)
 	d.tile.Result.Lines = d.format.file(data)
-	d.tile.flush()
+	d.tile.end()
 	return d.tile.Finish(data)
 }
 
@@ -140,7 +140,7 @@ func (d *Decoder) DecodeMessages(messages *sources.Messages) (Result, error) {
 			t.Reject(batch.Origin{Record: record, Start: message.Value.Start, End: message.Value.End}, noRecord)
 		}
 	}
-	t.flush()
+	t.end()
 	return t.FinishMessages(messages), nil
 }
 

@@ -65,6 +65,12 @@ func (t *tile) start(data []byte) {
 	}
 }
 
+// end converts the last rows and lets go of the chunk, which may be huge.
+func (t *tile) end() {
+	t.flush()
+	t.data = nil
+}
+
 // outcomes grows with every record that is added or rejected.
 func (t *tile) outcomes() int { return t.Result.Block.Rows() + len(t.Result.Rejects) }
 
