@@ -49,6 +49,11 @@ type Table interface {
 	AddColumns(ctx context.Context, columns []ColumnSpec) error
 }
 
+// A Partitioner is a table that may store each insert as a part in each of its partitions.
+type Partitioner interface {
+	Partitioned() bool
+}
+
 // A Refusal is a row that only the server could tell was bad.
 type Refusal struct {
 	Block, Row int

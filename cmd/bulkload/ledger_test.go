@@ -31,6 +31,37 @@ func TestFileThatIsUnchangedGrownOrReplaced(t *testing.T) {
 	})
 }
 
+func TestFileEditedAfterItsLoadIsNotLoadedTwice(t *testing.T) {
+	eachDatabase(t, func(f *fixture) {
+		f.create(numbered)
+		for _, bad := range []int{1, 5, 900} { // the first two leave no piece as it was
+			f.query("TRUNCATE TABLE t")
+			f.write("a.csv", header+rows(1, bad-1)+"bad,row\n"+rows(bad+1, 1000))
+			f.load(small("a.csv", "--max-errors=1")...).counts(999, 1, 0)
+			f.write("a.csv", header+rows(1, 1000))
+			f.fail("a.csv").says("has been edited", "--force")
+			f.expect("SELECT count(*) FROM t", "999")
+		}
+		f.load("a.csv", "--force").counts(1000, 0, 0)
+
+		f.write("b.csv", header+"bad,row\n"+rows(2001, 2010))
+		f.load("b.csv", "--max-errors=1")
+		f.write("b.csv", header+rows(2011, 2020))
+		f.load("b.csv").counts(10, 0, 0).says("loaded as a new one")
+	})
+}
+
+func TestRejectsFixedInTwoRoundsAreNotLoadedTwice(t *testing.T) {
+	f := newPostgres(t)
+	f.create(numbered)
+	f.write("a.csv", header+"one,note 1\ntwo,note 2\n"+rows(3, 10))
+	f.load("a.csv", "--max-errors=2", "--rejects=bad.jsonl")
+	f.write("bad.jsonl", strings.Replace(f.rejects(), "two,", "2,", 1))
+	f.load("bad.jsonl", "--max-errors=1").counts(1, 1, 0)
+	f.write("bad.jsonl", strings.Replace(f.rejects(), "one,", "1,", 1))
+	f.fail("bad.jsonl").says("has been edited")
+}
+
 func TestFileThatGrowsAfterALineWithNoEnd(t *testing.T) {
 	f := newPostgres(t)
 	f.create(numbered)
@@ -222,11 +253,15 @@ func TestFourShardsLoadAFolderOnce(t *testing.T) {
 	})
 }
 
-func TestSameCommandThreeTimesAtOnce(t *testing.T) {
+func TestSameCommandManyTimesAtOnce(t *testing.T) {
 	eachDatabase(t, func(f *fixture) {
 		f.create(numbered)
 		f.write("a.csv", header+rows(1, 5000))
-		for _, p := range []*process{f.start(small("a.csv")...), f.start(small("a.csv")...), f.start("a.csv")} {
+		var started []*process
+		for range 3 {
+			started = append(started, f.start(small("a.csv")...), f.start("a.csv"))
+		}
+		for _, p := range started {
 			if r := p.wait(); r.status != 0 {
 				r.exits(exitFailed).says("another process is loading")
 			}

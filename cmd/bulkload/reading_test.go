@@ -75,3 +75,22 @@ func TestBatchInDoubtIsRepeatedAsItWasRead(t *testing.T) {
 	f.load("a.csv", "--date-order=mdy").says("repeated a batch")
 	f.expect("SELECT day, count(*) FROM t GROUP BY day", "2026-04-03\t2")
 }
+
+func TestFileIsNotSkippedOrResumedWithOtherColumnFlags(t *testing.T) {
+	eachDatabase(t, func(f *fixture) {
+		f.create(numbered + ", region text, memo text")
+		f.write("a.csv", header+rows(1, 1000)+"bad,row\n")
+		stored := f.fail(small("a.csv", "--set=region=eu")...).RowsLoaded
+		f.write("a.csv", header+rows(1, 1001))
+		f.fail("a.csv", "--set=region=us").says("read the file another way", `"value":"eu"`)
+		f.fail("a.csv", "--set=region=eu", "--rename=note=memo").says("read the file another way")
+		f.fail("a.csv", "--set=region=eu", "--columns=id").says("read the file another way")
+		f.load("a.csv", "--set=region=eu").counts(1001-stored, 0, stored)
+
+		f.load("a.csv", "--set=region=eu", "--columns=id,note").counts(0, 0, 1001) // the same rows
+		f.fail("a.csv", "--set=region=us").says("--force")
+		f.load("a.csv", "--set=region=us", "--force").counts(1001, 0, 0)
+		f.load("a.csv", "--set=region=us").counts(0, 0, 1001)
+		f.expect("SELECT region, count(*) FROM t GROUP BY region ORDER BY region", "eu\t1001\nus\t1001")
+	})
+}

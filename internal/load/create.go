@@ -69,7 +69,7 @@ func (l *loader) design(ctx context.Context) (spec sink.TableSpec, err error) {
 }
 
 func (l *loader) limits() sniff.Limits {
-	if _, transactions := l.Database.(sink.Transactor); transactions {
+	if l.transactor != nil {
 		return sniff.PostgreSQL
 	}
 	return sniff.ClickHouse

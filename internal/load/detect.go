@@ -17,7 +17,7 @@ var textFormats = map[string]convert.Format{"csv": convert.CSV, "tsv": convert.T
 func (l *loader) detect(text io.Reader, buffer *[]byte, f sniff.File) (sniff.File, sniff.Layout, error) {
 	given := sniff.Given{Options: l.Convert, Header: l.Header, Escapes: l.Escapes, SkipLines: l.SkipLines}
 	if l.schema != nil {
-		given.Options = l.mapColumns(l.Convert, nil, nil) // columns that are left out are no evidence
+		given.Options = l.mapColumns(method{l.Convert, l.Only}, nil, nil) // columns that are left out are no evidence
 	}
 	given.Options.Format = textFormats[l.Format]
 	f.Head = (*buffer)[:0]

@@ -29,6 +29,13 @@ func (s *intentStore) settleDoubts(ctx context.Context) error {
 			tokens = append(tokens, entry.Token)
 		}
 	}
+	if len(tokens) == 0 {
+		return nil
+	}
+	// The count of parts must include the inserts that reading the ledger waited for.
+	if err := s.retry(ctx, func() error { return s.readParts(ctx) }); err != nil {
+		return err
+	}
 	for _, token := range tokens {
 		entries := batches[token]
 		slices.SortFunc(entries, func(a, b sink.Entry) int { return cmp.Compare(a.Part, b.Part) })
@@ -39,7 +46,7 @@ func (s *intentStore) settleDoubts(ctx context.Context) error {
 		if state == sink.Claimed {
 			continue
 		}
-		if err := s.retry(ctx, func() error { return s.ledger.Write(ctx, sink.InState(state, entries)) }); err != nil {
+		if err := s.retry(ctx, func() error { return s.intentLedger().Write(ctx, sink.InState(state, entries)) }); err != nil {
 			return err
 		}
 		for i := range h.entries {
@@ -48,9 +55,7 @@ func (s *intentStore) settleDoubts(ctx context.Context) error {
 			}
 		}
 	}
-	if len(tokens) > 0 {
-		h.index()
-	}
+	h.index()
 	return nil
 }
 
@@ -117,11 +122,7 @@ func (s *intentStore) repeat(ctx context.Context, entries []sink.Entry, c claim)
 			return err
 		}
 	}
-	// Its owner may have been about to find that another process had the place.
-	if s.history.byPath[entries[0].Path].mayBeRunning() {
-		s.history.awaitLease()
-	}
-	if err := s.retry(ctx, func() error { return s.ledger.CheckClaim(ctx, entries) }); err != nil {
+	if err := s.claimAgain(ctx, entries); err != nil {
 		return err
 	}
 	if err := s.insert(ctx, in, c); err != nil {
@@ -129,6 +130,21 @@ func (s *intentStore) repeat(ctx context.Context, entries []sink.Entry, c claim)
 	}
 	s.notef("repeated a batch that an earlier run left in doubt; the table keeps one copy of its rows")
 	return nil
+}
+
+// claimAgain adds this run's claim to a batch. The first run may be alive, and about to withdraw its own.
+func (s *intentStore) claimAgain(ctx context.Context, entries []sink.Entry) error {
+	if err := s.retry(ctx, func() error { return s.intentLedger().Write(ctx, entries) }); err != nil {
+		return err
+	}
+	if s.history.byPath[entries[0].Path].mayBeRunning() {
+		s.history.awaitLease()
+	}
+	err := s.retry(ctx, func() error { return s.intentLedger().CheckClaim(ctx, entries) })
+	if err != nil {
+		_ = s.intentLedger().Write(ctx, sink.InState(sink.Withdrawn, entries)) // else the batch stays in doubt, which is safe
+	}
+	return err
 }
 
 func (s *intentStore) decodeAgain(ctx context.Context, w *worker, entry sink.Entry, in *insert) error {

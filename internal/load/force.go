@@ -70,8 +70,8 @@ func (l *loader) endForced(ctx context.Context) error {
 func (l *loader) recordForced(ctx context.Context, generation int64, j *job) error {
 	j.file = &openFile{path: l.forcedName(), name: l.forcedName(), generation: generation}
 	in := l.newInsert(ctx, 0, []*job{j})
-	if database, ok := l.Database.(sink.Transactor); ok {
-		return l.newTxStore(database).write(ctx, in)
+	if l.transactor != nil {
+		return l.newTxStore().write(ctx, in)
 	}
-	return l.retry(ctx, func() error { return l.ledger.(sink.IntentLedger).Write(ctx, sink.InState(sink.Stored, in.entries())) })
+	return l.retry(ctx, func() error { return l.intentLedger().Write(ctx, sink.InState(sink.Stored, in.entries())) })
 }

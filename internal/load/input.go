@@ -125,6 +125,8 @@ func (j *job) decode(w *worker) {
 	}
 }
 
+func (j *job) follows(before *job) bool { return j.file == before.file && j.start == before.end }
+
 func (j *job) rows() int {
 	if j.result.Block == nil {
 		return 0

@@ -2,10 +2,7 @@ package load
 
 import (
 	"context"
-	"fmt"
 	"math"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -50,7 +47,7 @@ func (in *insert) entries() []sink.Entry {
 		marks   []byte
 	)
 	for i, j := range in.jobs {
-		if f := j.file; i == 0 || f != in.jobs[i-1].file || j.start != in.jobs[i-1].end {
+		if f := j.file; i == 0 || !j.follows(in.jobs[i-1]) {
 			entries = append(entries, sink.Entry{
 				Path: f.path, Name: f.name, Generation: f.generation, Start: j.start, Line: j.line,
 				Token: in.token, Part: int64(len(entries)),
@@ -61,11 +58,9 @@ func (in *insert) entries() []sink.Entry {
 		if j.file.path == "" {
 			entry.Name = j.file.source.Name
 		}
-		if j.piece != nil {
-			marks = fmt.Appendf(marks, "%d:%x ", j.end, j.hash)
-		}
+		marks = appendMarks(marks, j)
 		entry.End, entry.Last = j.end, j.last
-		if len(marks) > 0 {
+		if len(marks) > 0 && (i+1 == len(in.jobs) || !in.jobs[i+1].follows(j)) {
 			entry.Pieces = string(marks) + afterMarks + j.file.input.reading()
 		}
 		entry.Lines += int64(j.result.Lines)
@@ -76,30 +71,6 @@ func (in *insert) entries() []sink.Entry {
 		entries[i].Parts = int64(len(entries))
 	}
 	return entries
-}
-
-// afterMarks parts the marks in Entry.Pieces from the reading.
-const afterMarks = "as "
-
-// A mark is what the ledger keeps of a piece.
-type mark struct {
-	end  int64
-	hash uint64
-}
-
-func parseMarks(text string) ([]mark, error) {
-	var marks []mark
-	text, _, _ = strings.Cut(text, afterMarks)
-	for field := range strings.FieldsSeq(text) {
-		endText, hashText, _ := strings.Cut(field, ":")
-		end, endErr := strconv.ParseInt(endText, 10, 64)
-		hash, hashErr := strconv.ParseUint(hashText, 16, 64)
-		if endErr != nil || hashErr != nil || end <= 0 || len(marks) > 0 && end <= marks[len(marks)-1].end {
-			return nil, fmt.Errorf("its entry in %s is damaged at %.40q; use --force to load it again", sink.LedgerTable, field)
-		}
-		marks = append(marks, mark{end, hash})
-	}
-	return marks, nil
 }
 
 // A sifter finds the rows that a server refuses.

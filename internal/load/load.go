@@ -9,6 +9,7 @@
 package load
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -89,9 +90,11 @@ type store interface {
 
 type loader struct {
 	Options
-	table  sink.Table
-	schema *batch.Schema
-	ledger sink.Ledger // nil if none is kept
+	table      sink.Table
+	schema     *batch.Schema
+	ledger     sink.Ledger     // nil if none is kept
+	intents    *intentStore    // nil unless rows go to a database without transactions
+	transactor sink.Transactor // nil for a database without transactions
 	// inference gathers text samples for a new table, while there is no schema.
 	inference *sniff.Inference
 	blockRows int
@@ -110,8 +113,8 @@ type loader struct {
 // Run loads the sources. The summary counts what was stored, even after an error.
 func Run(ctx context.Context, options Options) (Summary, error) {
 	l := &loader{Options: options}
-	_, transactions := l.Database.(sink.Transactor)
-	l.Tuning = l.Tuning.withDefaults(transactions)
+	l.transactor, _ = l.Database.(sink.Transactor)
+	l.Tuning.ChunkBytes = cmp.Or(l.Tuning.ChunkBytes, chunkBytes) // designing a table reads chunks too
 	if err := l.prepare(ctx); err != nil {
 		return l.summary, err
 	}
@@ -135,10 +138,14 @@ func (l *loader) prepare(ctx context.Context) (err error) {
 	if err := l.checkOnly(); err != nil {
 		return err
 	}
+	l.Tuning = l.Tuning.withDefaults(l.table, l.transactor != nil)
 	l.blockRows = l.schema.BlockRows()
 	l.Sources = l.Shard.of(l.Sources)
 	l.summary.Files = len(l.Sources)
 	l.Progress.start(l.Sources)
+	if l.transactor == nil && !l.DryRun {
+		l.intents = l.newIntentStore(ctx)
+	}
 	if err := l.readLedger(ctx); err != nil {
 		return err
 	}
@@ -149,13 +156,8 @@ func (l *loader) load(ctx context.Context) (err error) {
 	if l.DryRun {
 		return l.pump(ctx, discard{l})
 	}
-	var intents *intentStore
-	database, transactions := l.Database.(sink.Transactor)
-	if !transactions {
-		if intents, err = l.newIntentStore(ctx); err != nil {
-			return err
-		}
-		if err := intents.settleDoubts(ctx); err != nil {
+	if l.intents != nil {
+		if err := l.intents.settleDoubts(ctx); err != nil {
 			return err
 		}
 	}
@@ -165,10 +167,10 @@ func (l *loader) load(ctx context.Context) (err error) {
 	switch {
 	case l.Atomic:
 		err = l.loadAtomically(ctx)
-	case transactions:
-		err = l.pump(ctx, l.newTxStore(database))
+	case l.transactor != nil:
+		err = l.pump(ctx, l.newTxStore())
 	default:
-		err = intents.finish(ctx, l.pump(ctx, intents))
+		err = l.intents.finish(ctx, l.pump(ctx, l.intents))
 	}
 	if err != nil {
 		return err

@@ -21,8 +21,8 @@ type plans struct {
 }
 
 // plan returns the plan for a text file. fields returns the names in the file.
-func (l *loader) plan(options convert.Options, partitions []file.Partition, fields func() []string) (*convert.Plan, error) {
-	options = l.mapColumns(options, partitions, fields)
+func (l *loader) plan(m method, partitions []file.Partition, fields func() []string) (*convert.Plan, error) {
+	options := l.mapColumns(m, partitions, fields)
 	key := fmt.Sprintf("%#v", options)
 	l.plans.mu.Lock()
 	defer l.plans.mu.Unlock()
@@ -42,8 +42,9 @@ func (l *loader) plan(options convert.Options, partitions []file.Partition, fiel
 
 // mapColumns adds to a file's options the choice of columns, and the values of
 // its key=value folders for columns that neither the user nor the file fills.
-func (l *loader) mapColumns(options convert.Options, partitions []file.Partition, fields func() []string) convert.Options {
-	if len(partitions) == 0 && l.Only == nil {
+func (l *loader) mapColumns(m method, partitions []file.Partition, fields func() []string) convert.Options {
+	options := m.Options
+	if len(partitions) == 0 && m.only == nil {
 		return options
 	}
 	columns := map[string]convert.Source{}
@@ -57,10 +58,10 @@ func (l *loader) mapColumns(options convert.Options, partitions []file.Partition
 			columns[name] = convert.Source{Kind: convert.FromNothing}
 		}
 	}
-	if l.Only != nil {
+	if m.only != nil {
 		options.IgnoreExtra = true
 		for _, field := range l.schema.Fields {
-			if !containsName(l.Only, field.Name) {
+			if !containsName(m.only, field.Name) {
 				columns[field.Name] = convert.Source{Kind: convert.FromNothing}
 			}
 		}

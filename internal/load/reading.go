@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -28,15 +29,37 @@ type reading struct {
 	Timezone    string   `json:"timezone,omitempty"`
 	EpochUnit   string   `json:"epoch_unit,omitempty"`
 	FirstYear   int      `json:"first_year,omitempty"`
+	// Columns and Only are from the flags that say what fills each column.
+	Columns map[string]columnFlag `json:"column_flags,omitempty"`
+	Only    []string              `json:"columns,omitempty"`
+}
+
+// A columnFlag is a convert.Source, in words that do not depend on how that numbers its kinds.
+type columnFlag struct {
+	Flag  string   `json:"flag,omitempty"`
+	Field []string `json:"field,omitempty"`
+	Value string   `json:"value,omitempty"`
+}
+
+var columnFlags = []string{convert.FromConstant: "set", convert.FromRaw: "raw", convert.FromRest: "rest"}
+
+// A method is all that turns a file's records into rows.
+type method struct {
+	convert.Options
+	// only, if set, names the columns to fill.
+	only []string
 }
 
 var errMisread = errors.New("an earlier run read the file another way")
 
 // readingOf returns a reading as the ledger keeps it.
-func (l *loader) readingOf(options convert.Options, headerBytes int) string {
-	values := options.Values
-	r := reading{layout: *layoutOf(options), HeaderBytes: headerBytes, Fields: l.Convert.Header, Nulls: values.Nulls, FirstYear: values.FirstYear}
-	r.Header = nil
+func (l *loader) readingOf(m method, headerBytes int) string {
+	values := m.Values
+	r := reading{layout: *layoutOf(m.Options), HeaderBytes: headerBytes, Fields: l.Convert.Header, Nulls: values.Nulls, FirstYear: values.FirstYear}
+	r.Header, r.Columns, r.Only = nil, map[string]columnFlag{}, m.only
+	for name, source := range m.Columns {
+		r.Columns[name] = columnFlag{columnFlags[source.Kind], source.Path, source.Text}
+	}
 	if values.Zone != nil {
 		r.Timezone = values.Zone.String()
 	}
@@ -47,41 +70,51 @@ func (l *loader) readingOf(options convert.Options, headerBytes int) string {
 	return string(text)
 }
 
-// readAs changes options to a reading from the ledger, unless that is empty.
-func (l *loader) readAs(recorded string, options convert.Options, headerBytes int) (_ convert.Options, err error) {
-	if recorded == "" {
-		return options, nil
+// readAs returns the method for a file with these options, or that of a reading from the ledger unless it is empty.
+func (l *loader) readAs(recorded string, options convert.Options, headerBytes int) (m method, err error) {
+	options.Columns, options.IgnoreExtra = l.Convert.Columns, l.Convert.IgnoreExtra
+	if m = (method{options, l.Only}); recorded == "" {
+		return m, nil
 	}
 	var r reading
 	if err := json.Unmarshal([]byte(recorded), &r); err != nil {
-		return options, fmt.Errorf("its entry in %s is damaged: %w; use --force to load it again", sink.LedgerTable, err)
+		return m, fmt.Errorf("its entry in %s is damaged: %w; use --force to load it again", sink.LedgerTable, err)
 	}
 	if r.HeaderBytes != headerBytes || !slices.Equal(r.Fields, l.Convert.Header) {
-		return options, fmt.Errorf("%w: its header or its fields' names differed", errMisread)
+		return m, fmt.Errorf("%w: its header or its fields' names differed", errMisread)
 	}
-	options.Values = convert.Values{Exact: options.Values.Exact, Nulls: r.Nulls, FirstYear: r.FirstYear}
+	m.Columns, m.only = map[string]convert.Source{}, r.Only
+	for name, flag := range r.Columns {
+		kind := convert.SourceKind(max(0, slices.Index(columnFlags, flag.Flag)))
+		m.Columns[name] = convert.Source{Kind: kind, Path: flag.Field, Text: flag.Value}
+	}
+	m.Values = convert.Values{Exact: options.Values.Exact, Nulls: r.Nulls, FirstYear: r.FirstYear}
 	if r.Timezone != "" {
-		if options.Values.Zone, err = time.LoadLocation(r.Timezone); err != nil {
-			return options, err
+		if m.Values.Zone, err = time.LoadLocation(r.Timezone); err != nil {
+			return m, err
 		}
 	}
 	if r.EpochUnit != "" {
-		if options.Values.EpochUnit, err = time.ParseDuration(r.EpochUnit); err != nil {
-			return options, err
+		if m.Values.EpochUnit, err = time.ParseDuration(r.EpochUnit); err != nil {
+			return m, err
 		}
 	}
 	r.Header = options.Header
-	return r.apply(options)
+	m.Options, err = r.apply(m.Options)
+	return m, err
 }
 
-// readingIn returns the reading that follows an entry's marks.
-func readingIn(entry *sink.Entry) string {
-	_, recorded, _ := strings.Cut(entry.Pieces, afterMarks)
-	return recorded
+// sameColumns reports whether two readings fill the same columns from the same sources.
+func sameColumns(then, now string) bool {
+	var a, b reading
+	// A damaged one is reported when it is used.
+	return json.Unmarshal([]byte(then), &a) == nil && json.Unmarshal([]byte(now), &b) == nil &&
+		reflect.DeepEqual(a.Columns, b.Columns) && slices.Equal(a.Only, b.Only)
 }
 
-// checkReading fails with errMisread if f, which has been read to the end of a past load, has more
-// to load and would not give that load's rows as they were stored. It reports whether it moved f on.
+// checkReading fails with errMisread if f, which has been read to the end of a past load, would not give
+// that load's rows as they were stored, and either has more to load or fills other columns: with
+// another --set, say, the user may mean other rows. It reports whether it moved f on.
 func (l *loader) checkReading(ctx context.Context, w *worker, f *openFile, past *pastLoad) (moved bool, err error) {
 	others := map[string][]sink.Entry{}
 	for _, entry := range past.entries {
@@ -94,14 +127,14 @@ func (l *loader) checkReading(ctx context.Context, w *worker, f *openFile, past 
 	}
 	if past.finished() {
 		if j, err := f.next(w, bound{}); errors.Is(err, io.EOF) {
-			return true, nil
+			maps.DeleteFunc(others, func(recorded string, _ []sink.Entry) bool { return sameColumns(recorded, f.input.reading()) })
 		} else if err == nil {
 			j.Release()
 		}
 	}
 	for _, recorded := range slices.Sorted(maps.Keys(others)) {
 		if err = l.readBothWays(ctx, f, recorded, others[recorded]); errors.Is(err, errMisread) {
-			return true, fmt.Errorf("%w (%s); give that run's flags, or remove the file's rows from the table and use --force",
+			return true, fmt.Errorf("%w (%s); give that run's flags, or use --force to load all of it again, beside any of its rows that you leave in the table",
 				err, differences(recorded, f.input.reading()))
 		} else if err != nil {
 			return true, err

@@ -77,16 +77,16 @@ func isRejects(head []byte) bool { return bytes.HasPrefix(head, []byte(rejectsMa
 // is a piece, since each can have its own layout. Positions count lines.
 type rejectsInput struct {
 	*loader
-	options  convert.Options
+	method   method
 	lines    *bufio.Scanner
 	position int64
 }
 
 func (l *loader) openRejects(content *file.Content, recorded string) (input, error) {
-	options, err := l.readAs(recorded, l.Convert, 0)
+	m, err := l.readAs(recorded, l.Convert, 0)
 	lines := bufio.NewScanner(content.Stream)
 	lines.Buffer(nil, 8*convert.MaxRecord) // escapes make a record longer
-	return &rejectsInput{loader: l, options: options, lines: lines}, err
+	return &rejectsInput{loader: l, method: m, lines: lines}, err
 }
 
 func (r *rejectsInput) next(*worker, bound) (piece, error) {
@@ -124,17 +124,17 @@ func (r *rejectsInput) parse(p *rejectPiece) error {
 	if p.layout.From == "" {
 		p.layout.From = kept.File
 	}
-	options, err := p.layout.apply(r.options)
+	options, err := p.layout.apply(r.method.Options)
 	if err != nil {
 		return err
 	}
 	origin := file.Source{Name: p.layout.From}
-	p.plan, err = r.plan(options, origin.Partitions(), func() []string { return fieldNames(options, p.data) })
+	p.plan, err = r.plan(method{options, r.method.only}, origin.Partitions(), func() []string { return fieldNames(options, p.data) })
 	return err
 }
 
 func (r *rejectsInput) place(record int64) string { return ":" + strconv.FormatInt(record+1, 10) }
-func (r *rejectsInput) reading() string           { return r.readingOf(r.options, 0) }
+func (r *rejectsInput) reading() string           { return r.readingOf(r.method, 0) }
 func (r *rejectsInput) close()                    {}
 
 type rejectPiece struct {

@@ -22,7 +22,7 @@ func (l *loader) resume(ctx context.Context, w *worker, source *file.Source) (*o
 		if err != nil {
 			return nil, err
 		}
-		related := past.first().Path == source.Path || found.pieces > 0 && past.rows() > 0
+		related := past.first().Path == source.Path || found.storedPieces > 0
 		doubt := l.doubtIn(past)
 		if related && doubt == nil && found.changed == nil {
 			moved, err := l.checkReading(ctx, w, f, past)
@@ -44,6 +44,9 @@ func (l *loader) resume(ctx context.Context, w *worker, source *file.Source) (*o
 			return nil, fmt.Errorf("the file has changed in %s, which an unfinished load has stored; "+
 				"undo that change, or remove the file's rows from the table and use --force", lineRange(*found.changed))
 		}
+		if err := l.checkReplaced(ctx, w, source, past, found); err != nil {
+			return nil, err
+		}
 		l.noteFile("%s: differs from the file that was loaded under this name, so it is loaded as a new one", source.Name)
 		break
 	}
@@ -56,8 +59,8 @@ func (l *loader) resume(ctx context.Context, w *worker, source *file.Source) (*o
 
 // A comparison is how far a file agrees with a past load.
 type comparison struct {
-	pieces  int
-	changed *sink.Entry // the first that does not agree
+	storedPieces int         // of entries that have rows
+	changed      *sink.Entry // the first that does not agree
 }
 
 // compare opens a source and reads it as far as it agrees with a past load.
@@ -69,7 +72,9 @@ func (l *loader) compare(ctx context.Context, w *worker, source *file.Source, pa
 	}
 	for i := range past.entries {
 		err := f.reread(w, &past.entries[i], func(j *job) error {
-			found.pieces++
+			if past.entries[i].Rows > 0 {
+				found.storedPieces++
+			}
 			j.Release()
 			return ctx.Err()
 		})
@@ -87,7 +92,7 @@ func (l *loader) compare(ctx context.Context, w *worker, source *file.Source, pa
 
 // reread cuts an entry's pieces again and hands each to use, which must release it.
 func (f *openFile) reread(w *worker, entry *sink.Entry, use func(*job) error) error {
-	marks, err := parseMarks(entry.Pieces)
+	marks, _, err := parseMarks(entry.Pieces)
 	if err != nil {
 		return err
 	}

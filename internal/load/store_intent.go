@@ -19,9 +19,11 @@ import (
 // usually makes just one: its claim, which also settles the batches before it.
 type intentStore struct {
 	*loader
-	ledger sink.IntentLedger
 	// Claims are made in order, so a process that loses a file to another stores nothing after that place.
 	claims turns
+
+	// firstDedup is being read while the load starts.
+	firstDedup func() (sink.Deduplication, error)
 
 	// These belong to the batch whose turn it is.
 	dedup        sink.Deduplication
@@ -30,22 +32,22 @@ type intentStore struct {
 	latest       sink.Entry
 	latestAt     time.Time // just before latest was claimed
 
-	// settling guards unsettled, and is held while it is written.
-	settling  sync.Mutex
+	// flushing is held while the ledger is written, so that no outcome is recorded before an earlier claim.
+	flushing  sync.Mutex
+	settling  sync.Mutex // guards unsettled
 	unsettled []sink.Entry
 }
 
-func (l *loader) newIntentStore(ctx context.Context) (*intentStore, error) {
+// newIntentStore starts to ask how the table drops repeats.
+func (l *loader) newIntentStore(ctx context.Context) *intentStore {
 	s := &intentStore{loader: l, checked: time.Now()}
-	s.ledger, _ = l.ledger.(sink.IntentLedger)
-	var err error
-	s.dedup, err = s.deduplication(ctx)
-	if s.dedup.Checks != "" {
-		// The server may refuse a row. Nothing after it may be stored, or fixing it would move stored lines.
-		l.Tuning.Writers = 1
-	}
-	return s, err
+	first := sync.OnceValues(func() (sink.Deduplication, error) { return s.deduplication(ctx) })
+	go func() { _, _ = first() }() // refreshParts takes the result
+	s.firstDedup = first
+	return s
 }
+
+func (l *loader) intentLedger() sink.IntentLedger { return l.ledger.(sink.IntentLedger) }
 
 func (s *intentStore) deduplication(ctx context.Context) (sink.Deduplication, error) {
 	table, ok := s.table.(sink.Deduplicator)
@@ -64,14 +66,20 @@ func (s *intentStore) write(ctx context.Context, in *insert) error {
 		return err
 	}
 	claimed, err := s.claim(ctx, in)
-	s.claims.end(err)
+	// If the server may refuse a row, nothing after it may be stored, or fixing it would move stored lines.
+	alone := s.dedup.Checks != ""
+	if !alone {
+		s.claims.end(err)
+	}
 	if err == nil {
 		err = s.insert(ctx, in, claimed)
+	}
+	if alone || err != nil {
+		s.claims.end(err)
 	}
 	s.conclude(in, err)
 	state := sink.Stored
 	if err != nil {
-		s.claims.end(err)
 		state = sink.Withdrawn
 	}
 	if in.recorded() && (err == nil || !in.inDoubt) {
@@ -113,13 +121,27 @@ func (s *intentStore) claim(ctx context.Context, in *insert) (c claim, err error
 
 // refreshParts lets the count of parts go stale by only a small share of the window.
 func (s *intentStore) refreshParts(ctx context.Context) error {
+	if s.firstDedup != nil {
+		dedup, err := s.firstDedup()
+		if err != nil {
+			return s.readParts(ctx)
+		}
+		s.dedup, s.firstDedup = dedup, nil
+	}
 	s.sinceChecked++
 	if s.dedup.Window == 0 || time.Since(s.checked) < partsRefresh && s.sinceChecked <= 1+s.dedup.Window/windowPerBatch {
 		return nil
 	}
+	return s.readParts(ctx)
+}
+
+func (s *intentStore) readParts(ctx context.Context) error {
+	if s.firstDedup != nil {
+		_, _ = s.firstDedup() // so that its older count cannot come after this one
+	}
 	dedup, err := s.deduplication(ctx)
 	if err == nil {
-		s.dedup, s.checked, s.sinceChecked = dedup, time.Now(), 1
+		s.dedup, s.firstDedup, s.checked, s.sinceChecked = dedup, nil, time.Now(), 1
 	}
 	return err
 }
@@ -133,7 +155,7 @@ func (s *intentStore) checkClaim(ctx context.Context, in *insert, entries []sink
 	if slices.ContainsFunc(in.jobs, func(j *job) bool { return j.file.past.mayBeRunning() }) {
 		s.history.awaitLease()
 	}
-	return s.ledger.CheckClaim(ctx, entries)
+	return s.intentLedger().CheckClaim(ctx, entries)
 }
 
 func (s *intentStore) insert(ctx context.Context, in *insert, c claim) error {
@@ -187,7 +209,7 @@ func (s *intentStore) settleSoon(ctx context.Context, entries []sink.Entry) {
 	token := entries[0].Token
 	time.AfterFunc(settleDelay, func() {
 		s.settling.Lock()
-		waiting := len(s.unsettled) > 0 && s.unsettled[0].Token == token
+		waiting := slices.ContainsFunc(s.unsettled, func(e sink.Entry) bool { return e.Token == token })
 		s.settling.Unlock()
 		if waiting {
 			_ = s.flush(ctx, nil) // if it fails, the next one tries again
@@ -197,16 +219,21 @@ func (s *intentStore) settleSoon(ctx context.Context, entries []sink.Entry) {
 
 // flush writes the unsettled outcomes, and any claims with them.
 func (s *intentStore) flush(ctx context.Context, claims []sink.Entry) error {
+	s.flushing.Lock()
+	defer s.flushing.Unlock()
 	s.settling.Lock()
-	defer s.settling.Unlock()
-	if len(s.unsettled)+len(claims) == 0 {
+	outcomes := s.unsettled
+	s.settling.Unlock()
+	if len(outcomes)+len(claims) == 0 {
 		return nil
 	}
-	err := s.ledger.Write(ctx, slices.Concat(s.unsettled, claims))
-	if err == nil {
-		s.unsettled = nil
+	if err := s.intentLedger().Write(ctx, slices.Concat(outcomes, claims)); err != nil {
+		return err
 	}
-	return err
+	s.settling.Lock()
+	defer s.settling.Unlock()
+	s.unsettled = s.unsettled[len(outcomes):]
+	return nil
 }
 
 // finish settles the last batches of a load that ended with failure, which it returns.

@@ -22,8 +22,7 @@ import (
 // The same rule makes the last row of an upsert win.
 type txStore struct {
 	*loader
-	database sink.Transactor
-	ledger   sink.TxLedger
+	ledger sink.TxLedger
 	// Transactions also begin in order, because a pooler may have only one connection to give.
 	begins, commits turns
 	// inTurn is set once batches have got in each other's way, since they are likely to again.
@@ -32,9 +31,9 @@ type txStore struct {
 
 var errInTheWay = errors.New("the transaction was in another's way")
 
-func (l *loader) newTxStore(database sink.Transactor) *txStore {
+func (l *loader) newTxStore() *txStore {
 	ledger, _ := l.ledger.(sink.TxLedger)
-	return &txStore{loader: l, database: database, ledger: ledger}
+	return &txStore{loader: l, ledger: ledger}
 }
 
 func (s *txStore) write(ctx context.Context, in *insert) error {
@@ -76,7 +75,7 @@ func (s *txStore) attempt(ctx context.Context, in *insert, b *batch.Batch, begun
 		}
 		in.inDoubt = false
 	}
-	tx, err := s.database.Begin(ctx)
+	tx, err := s.transactor.Begin(ctx)
 	begun()
 	if err != nil {
 		return err
@@ -102,7 +101,7 @@ func (s *txStore) attempt(ctx context.Context, in *insert, b *batch.Batch, begun
 
 // wasCommitted asks the ledger after a lost answer. Recording the batch again waits for the first attempt to end.
 func (s *txStore) wasCommitted(ctx context.Context, in *insert) (bool, error) {
-	tx, err := s.database.Begin(ctx)
+	tx, err := s.transactor.Begin(ctx)
 	if err != nil {
 		return false, err
 	}

@@ -62,17 +62,18 @@ func (l *loader) openText(ctx context.Context, source *file.Source, content *fil
 	if l.schema == nil {
 		return t, l.inference.AddFile(head, found)
 	}
-	if found.Options, err = l.readAs(recorded, found.Options, found.Start); err != nil {
+	m, err := l.readAs(recorded, found.Options, found.Start)
+	if err != nil {
 		return t, err
 	}
-	t.readAs = l.readingOf(found.Options, found.Start)
+	t.readAs = l.readingOf(m, found.Start)
 	for _, note := range found.Notes {
 		l.noteFile("%s: %s", source.Name, note)
 	}
-	t.headerBytes, t.headerLines, t.isArray = found.Start, found.Lines, found.Options.Array
-	t.layout, t.rowLimit = layoutOf(found.Options), newRowLimit(found.Options, t.chunkBytes, l.blockRows)
-	t.plan, err = l.plan(found.Options, source.Partitions(), func() []string {
-		return fieldNames(found.Options, head.Head[found.Start:])
+	t.headerBytes, t.headerLines, t.isArray = found.Start, found.Lines, m.Array
+	t.layout, t.rowLimit = layoutOf(m.Options), newRowLimit(m.Options, t.chunkBytes, l.blockRows)
+	t.plan, err = l.plan(m, source.Partitions(), func() []string {
+		return fieldNames(m.Options, head.Head[found.Start:])
 	})
 	return t, err
 }
@@ -97,7 +98,7 @@ func (t *textInput) next(w *worker, b bound) (piece, error) {
 	}
 	*t.ahead = slices.Insert(*t.ahead, 0, data[end:]...)
 	t.position += int64(end)
-	p := &textPiece{input: t, data: data[:end], position: t.position, headerBytes: min(t.headerBytes, end)}
+	p := &textPiece{input: t, data: data[:end], position: t.position, first: t.position == int64(end), headerBytes: min(t.headerBytes, end)}
 	if t.headerBytes -= p.headerBytes; t.headerBytes == 0 {
 		p.headerLines, t.headerLines = t.headerLines, 0
 	}
@@ -202,7 +203,8 @@ type textPiece struct {
 	data                     []byte // in the worker's buffer until decoded
 	position                 int64
 	headerBytes, headerLines int
-	midLine                  bool
+	first, midLine           bool
+	sample                   []uint64 // of a first piece; see edit.go
 }
 
 func (p *textPiece) end() int64   { return p.position }
@@ -214,6 +216,9 @@ func (p *textPiece) decode(w *worker) (convert.Result, error) {
 	records := p.data[p.headerBytes:]
 	result := w.decoder(p.input.plan).Decode(records)
 	shiftLines(&result, p.headerLines)
+	if origins := result.Block.Origins; p.first {
+		p.sample = hashRecords(records, origins[:min(len(origins), sampledRecords)])
+	}
 	if p.data = nil; cap(w.buffer) > 4*chunkBytes {
 		w.buffer = nil // one huge record is no reason to keep its room
 	}

@@ -47,9 +47,9 @@ func TestShortRecordsForAWideTableMakeSmallBlocks(t *testing.T) {
 }
 
 func FuzzParseMarks(f *testing.F) {
-	f.Add("10:ff 20:0 ")
+	f.Add("10:ff =ab 20:0 as {}")
 	f.Fuzz(func(t *testing.T, text string) {
-		marks, _ := parseMarks(text)
+		marks, _, _ := parseMarks(text)
 		var end int64
 		for _, mark := range marks {
 			if mark.end <= end {

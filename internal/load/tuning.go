@@ -2,8 +2,12 @@ package load
 
 import (
 	"cmp"
+	"math"
 	"runtime"
 	"time"
+
+	"millrace/batch"
+	"millrace/sink"
 )
 
 // The sizes that decide speed and memory.
@@ -13,10 +17,16 @@ const (
 	// sampleBytes from the start of a text file settle its layout.
 	sampleBytes = 128 << 10
 
-	// ClickHouse makes a part of each insert, so it likes them large.
-	clickHouseBatchRows  = 1 << 20
+	// ClickHouse stores an insert on one core, and sorts a batch of this size within its caches.
+	clickHouseBatchRows  = 4 << 20
 	clickHouseBatchBytes = 32 << 20
-	clickHouseWriters    = 2
+	// Two writers more than cores keep those busy while batches wait for the network.
+	waitingWriters       = 2
+	maxClickHouseWriters = 7
+	// It also pays in each insert for every partition and every stream of a column. With
+	// manyStreams, or partitions, batches are as large as the budget allows fewer writers.
+	manyStreams     = 100
+	maxLargeWriters = 4
 
 	// PostgreSQL parses on one core for each connection.
 	postgresBatchRows  = 1 << 20
@@ -73,20 +83,42 @@ type Tuning struct {
 	Memory                int64
 }
 
-func (t Tuning) withDefaults(transactions bool) Tuning {
+// withDefaults fills in the sizes that suit a table, which is nil if it is only imagined.
+func (t Tuning) withDefaults(table sink.Table, transactions bool) Tuning {
 	cores := runtime.GOMAXPROCS(0)
-	rows, bytes, writers := clickHouseBatchRows, clickHouseBatchBytes, clickHouseWriters
+	rows, bytes, writers := clickHouseBatchRows, clickHouseBatchBytes, min(cores+waitingWriters, maxClickHouseWriters)
 	if transactions {
 		rows, bytes, writers = postgresBatchRows, postgresBatchBytes, min(max(postgresWriters, cores), maxPostgresWriters)
+	} else if table != nil && insertsAreCostly(table) {
+		bytes, writers = math.MaxInt, min(max(2, cores/2), maxLargeWriters)
 	}
 	memory := cmp.Or(t.Memory, DefaultMemory)
 	return Tuning{
 		// Each worker holds a chunk and two blocks outside the budget.
 		Workers:    cmp.Or(t.Workers, min(cores, max(1, int(memory/(16*chunkBytes))))),
 		Writers:    cmp.Or(t.Writers, writers),
-		ChunkBytes: cmp.Or(t.ChunkBytes, chunkBytes),
+		ChunkBytes: t.ChunkBytes,
 		BatchRows:  cmp.Or(t.BatchRows, rows),
 		batchBytes: bytes,
 		Memory:     memory,
 	}
+}
+
+func insertsAreCostly(table sink.Table) bool {
+	if partitioner, ok := table.(sink.Partitioner); ok && partitioner.Partitioned() {
+		return true
+	}
+	total := 0
+	for _, field := range table.Schema().Fields {
+		total += streams(field.Type)
+	}
+	return total >= manyStreams
+}
+
+func streams(t *batch.Type) int {
+	n := 1
+	for _, elem := range t.Elems {
+		n += streams(elem)
+	}
+	return n
 }

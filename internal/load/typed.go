@@ -34,17 +34,16 @@ type typedInput struct {
 }
 
 func (l *loader) openTyped(source *file.Source, content *file.Content, recorded string, open func(*typedInput) error) (input, error) {
-	options, err := l.readAs(recorded, l.Convert, 0)
+	m, err := l.readAs(recorded, l.Convert, 0)
 	if err != nil {
 		return nil, err
 	}
-	_, transactions := l.Database.(sink.Transactor)
-	t := &typedInput{content: content, remote: source.Remote, lend: !transactions, keepRows: l.RejectsFile != ""}
-	t.readAs = l.readingOf(options, 0)
+	t := &typedInput{content: content, remote: source.Remote, lend: l.transactor == nil, keepRows: l.RejectsFile != ""}
+	t.readAs = l.readingOf(m, 0)
 	err = open(t)
 	if err == nil && l.schema != nil {
 		t.maxRows = min(l.schema.BlockRows(), l.Tuning.BatchRows)
-		err = t.bind(l.schema, l.mapColumns(options, source.Partitions(), t.file.Names))
+		err = t.bind(l.schema, l.mapColumns(m, source.Partitions(), t.file.Names))
 	}
 	if err != nil {
 		t.close()

@@ -26,13 +26,13 @@ type stage struct {
 
 // Stage implements sink.Stager.
 func (t *Table) Stage(ctx context.Context, name string, replace sink.Replacement, kept sink.Ledger) (sink.Stage, error) {
-	engine, _, hasViews, err := t.db.identity(ctx, t.name)
+	d, err := t.db.define(ctx, t.name)
 	switch {
 	case err != nil:
 		return nil, err
-	case !strings.HasSuffix(engine, "MergeTree") || sharedEngine.MatchString(engine) || len(t.db.hosts) > 1:
-		return nil, errorf(sink.Invalid, "cannot load %s (%s) all or nothing: that needs a MergeTree table on one server", t.name, engine)
-	case hasViews:
+	case !d.mergeTree() || d.shared() || len(t.db.hosts) > 1:
+		return nil, errorf(sink.Invalid, "cannot load %s (%s) all or nothing: that needs a MergeTree table on one server", t.name, d.engine)
+	case d.views != nil:
 		return nil, errorf(sink.Invalid, "cannot load %s all or nothing: its materialized views would not see the rows", t.name)
 	}
 	// The random end means that when two loads collide, the one whose stage is dropped fails and publishes nothing.
@@ -82,8 +82,9 @@ func (s *stage) exchange(ctx context.Context, entries []sink.Entry) error {
 	if err := s.db.Exec(ctx, "EXCHANGE TABLES "+s.name.sql()+" AND "+s.target.name.sql()); err != nil || s.ledger == nil {
 		return err
 	}
-	var err error
-	if _, s.ledger.target, _, err = s.db.identity(ctx, s.target.name); err == nil {
+	d, err := s.db.define(ctx, s.target.name)
+	if err == nil {
+		s.ledger.target = d.ledgerTarget()
 		err = s.ledger.startEpoch(ctx)
 	}
 	if err != nil {

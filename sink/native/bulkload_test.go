@@ -68,3 +68,17 @@ func TestBulkloadRejectsAmongPartitions(t *testing.T) {
 		expect(t, server, "SELECT count() = uniqExact(n), count() = 5 FROM t", fmt.Sprint("1\t", min(window, 1)))
 	}
 }
+
+func (c cluster) testRowPolicy(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "rows.csv")
+	testserver.Check(t, os.WriteFile(file, []byte("n\n1\n2\n3\n"), 0o600))
+	c.create(t, "guarded", "(n UInt32)", "blind", "n")
+	for _, between := range []string{"SELECT 1", "SELECT 1", "TRUNCATE TABLE guarded_local"} {
+		c[1].Query(t, between)
+		if output, err := exec.Command(testserver.Binary(t, "bulkload"), file, "--to", c[0].URL, "--table=guarded").CombinedOutput(); err != nil {
+			t.Fatalf("%v: %s", err, output)
+		}
+		expect(t, c[0], "SELECT count() FROM guarded", "0")
+		expect(t, c[1], "SELECT count() FROM guarded_local", "3")
+	}
+}

@@ -19,7 +19,7 @@ import (
 
 // A cluster is two real servers. As cluster "uneven" they are shards of weights 3 and 7;
 // as "pair", replicas that each take some rows; as "mirror", replicas that each take all.
-// Cluster "twice" lists the second as two shards.
+// Cluster "twice" lists the second as two shards, and "blind" reads it under a row policy.
 type cluster [2]*chtest.Database
 
 func newCluster(t *testing.T) (c cluster) {
@@ -33,9 +33,11 @@ func newCluster(t *testing.T) (c cluster) {
 	config := fmt.Sprintf(`<remote_servers>
 		<uneven><shard><weight>3</weight>%s</shard><shard><weight>7</weight>%s</shard></uneven>
 		<pair><shard><internal_replication>true</internal_replication>%[1]s%[2]s</shard></pair>
+		<blind><shard><replica><host>127.0.0.1</host><port>%[3]d</port><user>blind</user></replica></shard></blind>
 		<twice><shard>%[2]s</shard><shard>%[2]s</shard></twice>
-		<mirror><shard>%[1]s%[2]s</shard></mirror></remote_servers>`, replicas[0], replicas[1])
-	users := user("writer", "", "INSERT ON default.*") + user("streamer", "", "INSERT ON default.*", "READ ON REMOTE",
+		<mirror><shard>%[1]s%[2]s</shard></mirror></remote_servers>`, replicas[0], replicas[1], ports[1])
+	const policy = "<databases><default><guarded_local><filter>n = 0</filter></guarded_local></default></databases></blind>"
+	users := strings.Replace(chtest.User("blind", ""), "</blind>", policy, 1) + user("writer", "", "INSERT ON default.*") + user("streamer", "", "INSERT ON default.*", "READ ON REMOTE",
 		"CREATE TEMPORARY TABLE ON *.*", "SELECT ON system.parts", "SELECT ON system.merge_tree_settings", "SELECT ON system.clusters",
 		"SHOW COLUMNS ON system.*")
 	for i, port := range ports {
@@ -85,6 +87,7 @@ func TestCluster(t *testing.T) {
 	t.Run("fixes", c.testFixes)
 	t.Run("DDL", c.testDDL)
 	t.Run("home", c.testHome)
+	t.Run("row policy", c.testRowPolicy)
 	t.Run("read-only replica", c.testReadOnlyReplica)
 	t.Run("killed shard", c.testKilledShard)
 	t.Run("bulkload", c.testBulkload)
@@ -262,14 +265,14 @@ func (c cluster) testHome(t *testing.T) {
 	}
 	// An empty replica that is cut off says nothing of the others.
 	replica := replicas.open(t, 0, "")
-	if empty, err := replica.db.isEmpty(t.Context(), replica.name, replica.engine); empty || err == nil {
+	if empty, err := replica.db.isEmpty(t.Context(), replica.definition); empty || err == nil {
 		t.Errorf("a read-only replica is taken as empty: %t, %v", empty, err)
 	}
-	if err := replica.db.checkCaughtUp(t.Context(), replica.name, replica.engine); !strings.Contains(fmt.Sprint(err), "is behind") {
+	if err := replica.db.checkCaughtUp(t.Context(), replica.name, replica.definition.engine); !strings.Contains(fmt.Sprint(err), "is behind") {
 		t.Errorf("a read-only replica is taken as caught up: %v", err)
 	}
 	spread := c.open(t, 0, "")
-	if empty, err := spread.db.isEmpty(t.Context(), spread.name, spread.engine); !empty {
+	if empty, err := spread.db.isEmpty(t.Context(), spread.definition); !empty {
 		t.Errorf("an empty Distributed table is not taken as empty: %v", err)
 	}
 	c.each(t, "CREATE TABLE plain (n UInt32)"+withWindow)

@@ -7,6 +7,7 @@ package native
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -45,10 +46,13 @@ func open(ctx context.Context, c *config) (*DB, error) {
 		db.hosts = append(db.hosts, &host{addr: addr, config: c})
 	}
 	err := tryEach(ctx, db.hosts, func(h *host) error {
+		if err := h.warm(ctx); err != nil {
+			return err
+		}
 		return h.use(ctx, func(conn *wire.Conn) (bool, error) { return false, db.learnServer(ctx, h, conn) })
 	})
 	if err != nil {
-		return nil, err
+		return nil, errors.Join(err, db.Close())
 	}
 	return db, nil
 }
@@ -68,6 +72,9 @@ func (db *DB) learnServer(ctx context.Context, h *host, conn *wire.Conn) error {
 	}
 	db.database, db.types = rows[0][0], chtype.Parser{Zone: zone, Prefixed: conn.Revision < wire.RevisionSizedStrings}
 	_, _ = fmt.Sscanf(rows[0][2], "%d.%d", &db.major, &db.minor) // an odd version counts as old
+	for _, h := range db.hosts {
+		h.ancient = !db.since(21, 4)
+	}
 	return nil
 }
 

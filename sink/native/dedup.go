@@ -131,15 +131,18 @@ func (t *Table) deduplicationOf(ctx context.Context, reached []definition, i int
 		}
 		result.MaxAge = time.Duration(min(seconds, math.MaxInt32)) * time.Second
 	}
-	if result.Window, err = d.setting(ctx, window); err != nil {
+	err = together(
+		func() (err error) { result.Window, err = d.setting(ctx, window); return err },
+		func() (err error) { result.Parts, err = d.partsWritten(ctx); return err },
+	)
+	if err != nil {
 		return result, err
 	}
 	if result.Window < smallestWindow {
 		result.Fixes = []string{fmt.Sprintf("ALTER TABLE %s%s MODIFY SETTING %s = %d",
 			d.name, onCluster(cmp.Or(d.site.cluster, t.db.cluster)), window, goodWindow)}
 	}
-	result.Parts, err = d.partsWritten(ctx)
-	return result, err
+	return result, nil
 }
 
 // problemWith says why no setting can make a table drop repeats, if that is so.
@@ -187,6 +190,10 @@ func (d definition) setting(ctx context.Context, name string) (int, error) {
 // partsWritten sums the block numbers, which count through a table on each server,
 // or through each partition if it is replicated.
 func (d definition) partsWritten(ctx context.Context) (int64, error) {
+	if d.site.cluster == "" && !d.replicated() {
+		// With one sequence there is nothing to group, which halves the query's cost.
+		return d.site.number(ctx, "SELECT max(max_block_number + 1)"+d.site.system("parts")+d.name.where("table"))
+	}
 	sequence := "table"
 	if d.replicated() {
 		sequence = "partition_id"

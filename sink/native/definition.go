@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"millrace/sink"
 	"millrace/sink/native/internal/chtype"
 )
 
@@ -12,6 +13,7 @@ import (
 type definition struct {
 	site         site
 	name         tableName
+	uuid         string // empty for the shards of a cluster
 	engine       string
 	engineFull   string // with its arguments and settings
 	create       string
@@ -25,15 +27,22 @@ type definition struct {
 
 // define returns the table's definition on each server of the site that differs.
 func (s site) define(ctx context.Context, name tableName) ([]definition, error) {
-	rows, err := s.host.query(ctx, "SELECT DISTINCT engine, engine_full, create_table_query, partition_key, "+
-		"toString(dependencies_database), toString(dependencies_table), sorting_key"+s.system("tables")+name.where("name"))
-
+	list := "engine, engine_full, create_table_query, partition_key, toString(dependencies_database), toString(dependencies_table), sorting_key"
+	switch {
+	case s.cluster != "":
+		list = "DISTINCT " + list + ", ''"
+	case s.host.ancient:
+		list += ", ''"
+	default:
+		list += ", toString(uuid)"
+	}
+	rows, err := s.host.query(ctx, "SELECT "+list+s.system("tables")+name.where("name"))
 	if err != nil || len(rows) == 0 {
 		return []definition{{site: s, name: name}}, err
 	}
 	var definitions []definition
 	for _, row := range rows {
-		d := definition{site: s, name: name, engine: row[0], engineFull: row[1], create: row[2], partitionKey: row[3], sortingKey: row[6]}
+		d := definition{site: s, name: name, engine: row[0], engineFull: row[1], create: row[2], partitionKey: row[3], sortingKey: row[6], uuid: row[7]}
 		d.elements = arguments(d.create)
 		databases := arguments(row[4])
 		for i, view := range arguments(row[5]) {
@@ -42,6 +51,18 @@ func (s site) define(ctx context.Context, name tableName) ([]definition, error) 
 		definitions = append(definitions, d)
 	}
 	return definitions, nil
+}
+
+// define returns the definition of a table that must exist, from the first host that answers.
+func (db *DB) define(ctx context.Context, name tableName) (d definition, err error) {
+	err = tryEach(ctx, db.hosts, func(h *host) error {
+		definitions, err := site{host: h}.define(ctx, name)
+		if d = definitions[0]; err == nil && d.engine == "" {
+			return errorf(sink.Missing, "table %s does not exist", name)
+		}
+		return err
+	})
+	return d, err
 }
 
 // arguments returns the items of the first list in the text, with strings unquoted.
@@ -87,6 +108,9 @@ func (d definition) mergeTree() bool { return strings.HasSuffix(d.engine, "Merge
 func (d definition) replicated() bool {
 	return d.mergeTree() && (strings.HasPrefix(d.engine, "Replicated") || strings.HasPrefix(d.engine, "Shared"))
 }
+
+// shared reports whether the table stands for the same rows on several hosts.
+func (d definition) shared() bool { return d.replicated() || d.engine == "Distributed" }
 
 // passesOn reports whether the table stores nothing itself.
 func (d definition) passesOn() bool {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -15,7 +16,8 @@ import (
 )
 
 // connect logs in at addr, with credentials and certificates as they are now.
-func (c *config) connect(ctx context.Context, addr string) (*wire.Conn, error) {
+// Unless dialed is nil, it is called before the login, and can prevent it.
+func (c *config) connect(ctx context.Context, addr string, dialed func() error) (*wire.Conn, error) {
 	options, err := c.login()
 	var secure *tls.Config
 	if err == nil && c.secure {
@@ -33,6 +35,11 @@ func (c *config) connect(ctx context.Context, addr string) (*wire.Conn, error) {
 	options.Compression = c.compressionFor(raw.RemoteAddr())
 	if secure != nil {
 		raw = tls.Client(raw, secure)
+	}
+	if dialed != nil {
+		if err := dialed(); err != nil {
+			return nil, errors.Join(err, raw.Close())
+		}
 	}
 	return wire.Connect(ctx, raw, options)
 }

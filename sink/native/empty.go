@@ -15,7 +15,8 @@ var readableEngine = regexp.MustCompile(`(MergeTree|Log|Memory|Distributed|Buffe
 
 // isEmpty reports whether a table is known to have no rows. Its files are then loaded
 // again, so a row policy or a replica that is behind must not pass for that.
-func (db *DB) isEmpty(ctx context.Context, name tableName, engine string) (bool, error) {
+func (db *DB) isEmpty(ctx context.Context, d definition) (bool, error) {
+	name, engine := d.name, d.engine
 	if !readableEngine.MatchString(engine) {
 		return false, nil
 	}
@@ -34,7 +35,10 @@ func (db *DB) isEmpty(ctx context.Context, name tableName, engine string) (bool,
 		// It is not wrapped, as Denied would let the load run with no ledger.
 		return false, errorf(sink.Unavailable, "cannot tell whether %s has been emptied: %s", name, behind.Error())
 	}
-	hidden, err := db.hidesRows(ctx, name)
+	hidden, err := db.hidesRows(ctx, d)
+	if sink.CauseOf(err) == sink.Denied {
+		return false, nil
+	}
 	return err == nil && !hidden, err
 }
 
@@ -42,7 +46,7 @@ func (db *DB) checkCaughtUp(ctx context.Context, name tableName, engine string) 
 	if !strings.HasPrefix(engine, "Replicated") {
 		return nil
 	}
-	rows, err := db.Query(ctx, "SELECT 1 FROM system.replicas WHERE database = "+Quote(name.database)+" AND table = "+Quote(name.table)+
+	rows, err := db.Query(ctx, "SELECT 1 FROM system.replicas"+name.where("table")+
 		" AND (is_readonly OR inserts_in_queue > 0 OR log_max_index > 0 AND log_pointer <= log_max_index)")
 	if len(rows) > 0 {
 		return fmt.Errorf("this replica is behind the others; run the command again after SYSTEM SYNC REPLICA %s", name.sql())
@@ -51,8 +55,12 @@ func (db *DB) checkCaughtUp(ctx context.Context, name tableName, engine string) 
 }
 
 // hidesRows reports whether a table that shows no rows has any besides those that DELETE has masked.
-func (db *DB) hidesRows(ctx context.Context, name tableName) (bool, error) {
-	totalSQL := "SELECT ifNull(total_rows, 0) FROM system.tables WHERE database = " + Quote(name.database) + " AND name = " + Quote(name.table)
+func (db *DB) hidesRows(ctx context.Context, d definition) (bool, error) {
+	name, stored, at := d.name, d.name, site{}
+	if target, ok := d.distributed(); ok {
+		stored, at.cluster = target.local, target.cluster
+	}
+	totalSQL := "SELECT sum(ifNull(total_rows, 0))" + at.system("tables") + stored.where("name")
 	if total, err := db.count(ctx, totalSQL); err != nil || total == 0 {
 		return false, err
 	}

@@ -49,16 +49,24 @@ func (t *Table) Home(ctx context.Context) (*DB, error) {
 
 // hasEntriesAt keeps the home where it is when hosts are listed in another order.
 func (t *Table) hasEntriesAt(ctx context.Context, home *DB) (bool, error) {
-	_, target, _, err := t.seenFrom(home).identity(ctx, t.name)
+	d, err := t.definitionAt(ctx, home)
 	if err != nil {
 		return false, err
 	}
 	ledger := tableName{home.database, sink.LedgerTable}
-	rows, err := home.Query(ctx, "SELECT 1 FROM "+ledger.sql()+" WHERE target = "+Quote(target)+" LIMIT 1")
+	rows, err := home.Query(ctx, "SELECT 1 FROM "+ledger.sql()+" WHERE target = "+Quote(d.ledgerTarget())+" LIMIT 1")
 	if sink.CauseOf(err) == sink.Missing {
 		return false, nil
 	}
 	return len(rows) > 0, err
+}
+
+// definitionAt returns the table's definition as its home sees it.
+func (t *Table) definitionAt(ctx context.Context, home *DB) (definition, error) {
+	if d := t.definition; d.engine != "" && (t.distribution != nil || d.site.host == home.hosts[0]) {
+		return d, nil
+	}
+	return t.seenFrom(home).define(ctx, t.name)
 }
 
 // seenFrom returns where to read the table itself: a shard need not have a Distributed table.
@@ -72,7 +80,7 @@ func (t *Table) seenFrom(home *DB) *DB {
 // clusterHomes returns the replicas of the first shard of a Distributed table, or those of
 // a replicated one. It returns nil for other tables, and if they are out of our reach.
 func (t *Table) clusterHomes(ctx context.Context) (hosts []*host, err error) {
-	if t.db.config.onlyListedHosts || t.distribution == nil && !strings.HasPrefix(t.engine, "Replicated") {
+	if t.db.config.onlyListedHosts || t.distribution == nil && !strings.HasPrefix(t.definition.engine, "Replicated") {
 		return nil, nil
 	}
 	err = tryEach(ctx, t.db.hosts, func(entry *host) error {

@@ -1,6 +1,7 @@
 package native
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +16,8 @@ import (
 
 const (
 	mostIdle = 16
+	// spares are opened beside the first connection, so that the first queries can run at once.
+	spares = 3
 	// An older idle connection is pinged before use: a firewall may have dropped it in silence.
 	longestUnchecked = 5 * time.Second
 	// A host that failed is asked this often whether it is back.
@@ -25,6 +28,8 @@ const (
 type host struct {
 	addr   string
 	config *config
+	// ancient says that the server is too old to give tables a UUID, or to keep a ledger.
+	ancient bool
 
 	mu       sync.Mutex
 	idle     []idleConn
@@ -44,7 +49,7 @@ func (h *host) use(ctx context.Context, exchange func(*wire.Conn) (inDoubt bool,
 	for reused := conn != nil; ; reused = false {
 		if !reused {
 			var err error
-			if conn, err = h.config.connect(ctx, h.addr); err != nil {
+			if conn, err = h.config.connect(ctx, h.addr, nil); err != nil {
 				return h.failed(ctx, err, false)
 			}
 		}
@@ -59,6 +64,31 @@ func (h *host) use(ctx context.Context, exchange func(*wire.Conn) (inDoubt bool,
 			return h.failed(ctx, err, inDoubt)
 		}
 	}
+}
+
+// warm opens the first connection, and spares a round trip behind it. Those log
+// in only once it has, so that a wrong password counts as one failed login.
+func (h *host) warm(ctx context.Context) error {
+	var first error
+	known := make(chan struct{})
+	defer close(known)
+	spare := func() {
+		conn, err := h.config.connect(ctx, h.addr, func() error { <-known; return first })
+		if err == nil {
+			h.keep(conn)
+		}
+	}
+	conn, first := h.config.connect(ctx, h.addr, func() error {
+		for range spares {
+			go spare()
+		}
+		return nil
+	})
+	if first != nil {
+		return h.failed(ctx, first, false)
+	}
+	h.keep(conn)
+	return nil
 }
 
 func (h *host) failed(ctx context.Context, err error, inDoubt bool) error {
@@ -198,4 +228,15 @@ func tryEach(ctx context.Context, hosts []*host, try func(*host) error) error {
 		}
 	}
 	return all
+}
+
+// together runs independent calls at once, so that they share a round trip. It returns the first one's error that has any.
+func together(calls ...func() error) error {
+	errs := make([]error, len(calls))
+	var running sync.WaitGroup
+	for i, call := range calls {
+		running.Go(func() { errs[i] = call() })
+	}
+	running.Wait()
+	return cmp.Or(errs...)
 }

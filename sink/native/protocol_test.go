@@ -248,14 +248,20 @@ func TestSilentIdleConnectionIsReplaced(t *testing.T) {
 	server := chtest.NewDatabase(t)
 	proxy := testserver.NewProxy(t, server.Server.Addr, testserver.ProxyOptions{})
 	db := openDB(t, through(server, proxy.Addr))
+	h := db.hosts[0]
+	await(t, "the spare connections", func() bool {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		return len(h.idle) == 1+spares
+	})
 	proxy.SetHook(func(p testserver.Packet) testserver.Verdict {
-		if p.Conn == 1 {
+		if p.Conn <= 1+spares {
 			return testserver.Drop
 		}
 		return testserver.Forward
 	})
 	db.config.connectTimeout = 2 * time.Second
-	db.hosts[0].idle[0].since = time.Now().Add(-time.Minute)
+	h.idle[spares].since = time.Now().Add(-time.Minute)
 	if _, err := db.Query(t.Context(), "SELECT 1"); err != nil {
 		t.Error(err)
 	}

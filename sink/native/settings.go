@@ -68,6 +68,7 @@ var readSettings = []wire.Setting{
 	{Name: "describe_include_virtual_columns", Value: "0"},
 	{Name: "async_insert", Value: "0"},
 	{Name: "skip_unavailable_shards", Value: "0"},
+	{Name: "use_query_cache", Value: "0"},
 	{Name: "select_sequential_consistency", Value: "1"}, // one address may lead to any replica
 }
 

@@ -27,7 +27,7 @@ type Table struct {
 	tokenless string
 	// stopsClock says that tokens carry a time. See clock.go.
 	stopsClock bool
-	engine     string
+	definition definition
 	learned    *learned
 }
 
@@ -78,12 +78,19 @@ func (db *DB) Table(ctx context.Context, name string, options sink.TableOptions)
 }
 
 func (db *DB) tableAt(ctx context.Context, h *host, name tableName) (*Table, error) {
-	columns, err := h.describe(ctx, name)
+	var (
+		columns     []column
+		definitions []definition
+	)
+	err := together(
+		func() (err error) { columns, err = h.describe(ctx, name); return err },
+		func() (err error) { definitions, err = site{host: h}.define(ctx, name); return err },
+	)
 	if err != nil {
 		return nil, err
 	}
 	t := &Table{
-		db: db, name: name, columns: columns, schema: &batch.Schema{},
+		db: db, name: name, columns: columns, definition: definitions[0], schema: &batch.Schema{},
 		learned: &learned{memories: map[*host]string{}, surveys: map[string]sink.Deduplication{}},
 	}
 	for _, c := range columns {
@@ -95,17 +102,15 @@ func (db *DB) tableAt(ctx context.Context, h *host, name tableName) (*Table, err
 
 // follow finds out what lies behind the table, as far as that bears on how to insert.
 func (t *Table) follow(ctx context.Context, h *host) error {
-	definitions, err := site{host: h}.define(ctx, t.name)
-	d := definitions[0]
-	target, distributed := d.distributed()
-	if t.engine = d.engine; distributed {
+	target, distributed := t.definition.distributed()
+	if distributed {
 		t.distribution = &distribution{spread: target}
 	}
-	if err != nil || !t.db.since(22, 2) {
-		return err
+	if !t.db.since(22, 2) {
+		return nil
 	}
-	if !distributed && d.views == nil {
-		t.stopsClock = keysAreClocked(definitions)
+	if !distributed && t.definition.views == nil {
+		t.stopsClock = keysAreClocked([]definition{t.definition})
 		return nil
 	}
 	// This fails while a shard is down, so a shard that is silent after it is out of our reach.
@@ -154,6 +159,9 @@ func (t *Table) Name() string { return t.name.String() }
 
 // Schema lists the columns that an insert can fill.
 func (t *Table) Schema() *batch.Schema { return t.schema }
+
+// Partitioned implements sink.Partitioner.
+func (t *Table) Partitioned() bool { return t.definition.partitionKey != "" }
 
 // Changed reports whether any column, type or default has changed, or the shards that
 // we divide rows among. It costs one round trip, and another for the shards.

@@ -8,6 +8,9 @@ import (
 	"time"
 )
 
+// explainWait is how long, after a failure to send, we listen for an exception that explains it.
+const explainWait = time.Second
+
 // A SchemaError says that the server expects other columns than those at hand.
 type SchemaError struct{ Have, Want Heading }
 
@@ -19,7 +22,10 @@ func (e *SchemaError) Error() string {
 // says whether the server may have had the whole block: if not, it stored nothing.
 func (c *Conn) Insert(ctx context.Context, q Query, data *Data) (delivered bool, err error) {
 	err = c.call(ctx, func() error {
-		if err := c.beginInsert(q, data); err != nil {
+		if err := c.sendQuery(q, nil); err != nil {
+			return err
+		}
+		if err := c.checkSchema(q, data); err != nil {
 			return err
 		}
 		// The server may fail, or talk, before it has read everything.
@@ -33,22 +39,43 @@ func (c *Conn) Insert(ctx context.Context, q Query, data *Data) (delivered bool,
 			c.writeData(&Data{})
 		})
 		if sendErr != nil {
-			// Leave the reader a moment for an exception that explains the failure.
-			defer time.AfterFunc(time.Second, c.Close).Stop()
+			defer time.AfterFunc(explainWait, c.Close).Stop()
 		}
-		err := <-outcome
-		if sendErr != nil && (err == nil || errors.Is(err, net.ErrClosed)) {
-			return sendErr
-		}
-		return err
+		return explained(sendErr, <-outcome)
 	})
 	return delivered, err
 }
 
-func (c *Conn) beginInsert(q Query, data *Data) error {
-	if err := c.sendQuery(q, nil); err != nil {
-		return err
+// InsertBlind is Insert in one round trip: it sends the rows before it has seen which columns the
+// server expects. The server may cast them, so it is only for a table whose columns never change.
+func (c *Conn) InsertBlind(ctx context.Context, q Query, data *Data) error {
+	return c.call(ctx, func() error {
+		sendErr := c.send(func() {
+			c.writeQuery(q)
+			c.writeData(&Data{})
+			c.writeData(data)
+			c.writeData(&Data{})
+		})
+		if sendErr != nil {
+			defer time.AfterFunc(explainWait, c.Close).Stop()
+		}
+		err := c.checkSchema(q, data)
+		if err == nil {
+			err = c.awaitEnd(q.Observer)
+		}
+		return explained(sendErr, err)
+	})
+}
+
+// explained prefers what the server said to the failure to send that it caused.
+func explained(sendErr, answer error) error {
+	if sendErr != nil && (answer == nil || errors.Is(answer, net.ErrClosed)) {
+		return sendErr
 	}
+	return answer
+}
+
+func (c *Conn) checkSchema(q Query, data *Data) error {
 	schema, err := c.nextBlock(q.Observer)
 	if err != nil {
 		return err
