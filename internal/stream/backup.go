@@ -1,6 +1,7 @@
 package stream
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -30,7 +31,9 @@ type backup struct {
 
 	// read sets these, and they stay as they were then.
 	topicIDs map[string]string
+	// copies has the notes of latest, which has the row that counts for each partition.
 	copies   notes
+	latest map[kafka.TopicPartition]sink.Progress
 	// deleted has, by id, the partitions of intents that have gone with their topics.
 	deleted map[string][]kafka.TopicPartition
 	// orphans has, by id, what is left of intents whose anchors have gone.
@@ -65,11 +68,11 @@ func (b *backup) open(ctx context.Context, partitions []kafka.TopicPartition) er
 			return err
 		}
 		// If the table has rows because another member is filling it again, its marks show now.
-		if rows, err = b.read(ctx, partitions, true); err != nil {
+		if _, err = b.read(ctx, partitions, true); err != nil {
 			return err
 		}
 	}
-	if err := b.checkRestored(ctx, rows, forgotten); err != nil {
+	if err := b.checkRestored(ctx, forgotten); err != nil {
 		return err
 	}
 	return b.reconcile(ctx, partitions)
@@ -89,17 +92,32 @@ func (b *backup) read(ctx context.Context, partitions []kafka.TopicPartition, wh
 	if b.topicIDs, err = b.client.TopicIDs(ctx, topics); err != nil {
 		return nil, err
 	}
-	b.copies, b.versions = notes{}, map[kafka.TopicPartition]int64{}
+	for _, p := range partitions {
+		if _, exists := b.topicIDs[p.Topic]; !exists {
+			return nil, &kafka.MissingTopicError{Topic: p.Topic}
+		}
+	}
+	return rows, b.index(own)
+}
+
+func (b *backup) index(rows []sink.Progress) error {
+	b.copies, b.latest, b.versions = notes{}, map[kafka.TopicPartition]sink.Progress{}, map[kafka.TopicPartition]int64{}
 	b.deleted, b.orphans = map[string][]kafka.TopicPartition{}, map[string]*intent{}
-	for _, row := range own {
+	slices.SortFunc(rows, func(a, b sink.Progress) int { return cmp.Compare(a.Version, b.Version) })
+	for _, row := range rows {
 		p := partitionOf(row)
 		n, err := parseNote(p, kafka.Commit{Offset: row.Next, Metadata: row.Metadata})
+		if err != nil {
+			return fatalf("table %s, for group %q and %v: %w", b.recorder.table.Name(), row.Group, p, err)
+		}
+		if b.isCurrent(row) || b.latest[p].TopicID == "" { // any later row outdates one with no ID
+			delete(b.copies, p)
+		}
 		switch {
-		case err != nil:
-			return nil, fatalf("table %s, for group %q and %v: %w", b.recorder.table.Name(), row.Group, p, err)
 		case b.isCurrent(row):
+			b.latest[p], b.versions[p] = row, row.Version+row.Version%versionStep
 			// To begin again at the latest offset would load nothing again, and skip what is new.
-			if b.versions[p] = row.Version + row.Version%versionStep; !row.Emptied || b.Start.Latest {
+			if !row.Emptied || b.Start.Latest {
 				b.copies[p] = n
 			}
 		case n.id != "":
@@ -108,7 +126,7 @@ func (b *backup) read(ctx context.Context, partitions []kafka.TopicPartition, wh
 			}
 		}
 	}
-	return rows, nil
+	return nil
 }
 
 func partitionOf(row sink.Progress) kafka.TopicPartition {
@@ -116,9 +134,10 @@ func partitionOf(row sink.Progress) kafka.TopicPartition {
 }
 
 // isCurrent reports whether a row is of this group, and of a topic that still exists.
+// Brokers begin to give IDs in the course of an upgrade, so no ID matches any.
 func (b *backup) isCurrent(row sink.Progress) bool {
 	id, exists := b.topicIDs[row.Topic]
-	return row.Group == b.Group.Name && exists && id == row.TopicID
+	return row.Group == b.Group.Name && exists && (id == row.TopicID || id == "" || row.TopicID == "")
 }
 
 // markIfEmptied takes an empty table and no offsets for a wish to load it again. It
@@ -140,19 +159,20 @@ func (b *backup) markIfEmptied(ctx context.Context, rows []sink.Progress) error 
 			marked = append(marked, row)
 		}
 	}
+	b.Log.Info("the table is empty, so its earlier offsets no longer count", "table", b.name)
 	b.recorder.add(marked)
 	return b.recorder.flush(ctx)
 }
 
 // checkRestored vets and logs the copies that will stand in for forgotten commits.
-func (b *backup) checkRestored(ctx context.Context, rows []sink.Progress, forgotten []kafka.TopicPartition) error {
+func (b *backup) checkRestored(ctx context.Context, forgotten []kafka.TopicPartition) error {
 	restored := 0
-	for _, row := range rows {
-		p := partitionOf(row)
-		if _, copied := b.copies[p]; !copied || !b.isCurrent(row) || !slices.Contains(forgotten, p) {
+	for _, p := range forgotten {
+		if _, copied := b.copies[p]; !copied {
 			continue
 		}
-		if restored++; row.TopicID == "" {
+		restored++
+		if row := b.latest[p]; row.TopicID == "" || b.topicIDs[p.Topic] == "" {
 			if err := b.requireSameTopic(ctx, p, row.Next, row.Updated); err != nil {
 				return err
 			}

@@ -133,6 +133,24 @@ func TestBrokerWithoutTopicIDs(t *testing.T) {
 	r.expectError(r.tryDrain(), "created again")
 }
 
+func TestBrokersGainTopicIDsUnderAnIntent(t *testing.T) {
+	r := onClickHouse(t, 2, "id Int32")
+	r.ids(0, 4)
+	r.crash(false)
+	r.sql("CREATE TABLE older ENGINE = Memory AS SELECT * REPLACE ('' AS topic_id) FROM _millrace_progress")
+	r.sql("TRUNCATE TABLE _millrace_progress")
+	r.sql("INSERT INTO _millrace_progress SELECT * FROM older")
+	r.drain()
+	r.forgetGroup()
+	r.drain()
+	r.expectEachOnce(4)
+
+	r.recreateTopic()
+	r.ids(4, 12)
+	r.drain()
+	r.expectEachOnce(12)
+}
+
 func TestEmptiedTableIsLoadedAgain(t *testing.T) {
 	for name, statements := range map[string][]string{
 		"truncated": {"TRUNCATE TABLE t"},
