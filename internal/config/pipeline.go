@@ -13,8 +13,6 @@ import (
 	"millrace/sources/kafka"
 )
 
-const defaultMaxColumns = 500
-
 type pipelineSection struct {
 	Name string `toml:"name"`
 
@@ -199,7 +197,7 @@ func (s *pipelineSection) checkDestination(c checker, o *stream.Options) {
 	adding := c.oneOf("extra_fields", s.ExtraFields, "ignore", "add") == "add"
 	c.onlyWith("max_columns", s.MaxColumns != 0, `extra_fields = "add"`, adding)
 	if adding {
-		o.MaxColumns = cmp.Or(c.count("max_columns", s.MaxColumns), defaultMaxColumns)
+		o.MaxColumns = cmp.Or(c.count("max_columns", s.MaxColumns), stream.DefaultMaxColumns)
 	}
 	c.oneOf("mode", s.Mode, "insert", "upsert")
 	o.Write.Upsert, o.Write.Key = s.upserts(o.To), s.Key

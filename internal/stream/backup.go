@@ -32,7 +32,7 @@ type backup struct {
 	// read sets these, and they stay as they were then.
 	topicIDs map[string]string
 	// copies has the notes of latest, which has the row that counts for each partition.
-	copies   notes
+	copies notes
 	latest map[kafka.TopicPartition]sink.Progress
 	// deleted has, by id, the partitions of intents that have gone with their topics.
 	deleted map[string][]kafka.TopicPartition

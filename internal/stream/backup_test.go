@@ -3,7 +3,6 @@ package stream
 import (
 	"fmt"
 	"regexp"
-	"strings"
 	"sync"
 	"testing"
 
@@ -84,6 +83,51 @@ func TestForgottenIntentCanBeSettled(t *testing.T) {
 	r.drain()
 	r.expectEachOnce(4)
 	r.expect("SELECT count() FROM t_rejects", "0")
+}
+
+// owner resumes some partitions as a member would, and gives the means to go on.
+func (r *rig) owner(numbers ...int32) *intents {
+	ctx, s := r.t.Context(), newStream(r.Options)
+	r.t.Cleanup(s.close)
+	testserver.Check(r.t, s.connect(ctx))
+	var partitions []kafka.TopicPartition
+	for _, n := range numbers {
+		partitions = append(partitions, kafka.TopicPartition{Topic: r.topic.Name, Partition: n})
+	}
+	t, err := s.openTarget(ctx, "t", partitions)
+	testserver.Check(r.t, err)
+	d := &intents{target: t, backup: t.newBackup(), commit: s.commitFromOutside}
+	_, err = d.resume(ctx, partitions)
+	testserver.Check(r.t, err)
+	return d
+}
+
+func TestEarlierOwnerCannotOverwriteTheBackup(t *testing.T) {
+	r := onClickHouse(t, 1, "id Int32")
+	r.ids(0, 1)
+	r.drain()
+	paused := r.owner(0)
+	r.ids(1, 3)
+	r.drain()
+	for range 10 {
+		paused.backup.record(commitsOf(offsets{{Topic: r.topic.Name}: 1}, ""))
+	}
+	testserver.Check(t, paused.backup.recorder.flush(t.Context()))
+	r.forgetGroup()
+	r.drain()
+	r.expectEachOnce(3)
+}
+
+func TestGroupForgottenAfterOnlyTheAnchorWasResumed(t *testing.T) {
+	r := onClickHouse(t, 3, "id Int32")
+	for i, commit := range []int{movingSiblings, movingAnchor, movingAnchor} {
+		r.ids(6*i, 6*i+6)
+		r.crashAt(commit, func(kafka.TopicPartition) bool { return i == 2 })
+		r.owner(0)
+		r.forgetGroup()
+		r.drain()
+		r.expectEachOnce(6*i + 6)
+	}
 }
 
 func TestResetOffsetsOutrankTheBackup(t *testing.T) {
@@ -205,15 +249,7 @@ func TestLatestAppliesOnlyOnce(t *testing.T) {
 }
 
 func TestBackupOnSeveralHosts(t *testing.T) {
-	first, second := chtest.New(t, chtest.Options{}), chtest.Shared(t)
-	db := second.NewDatabase(t)
-	r := newRig(t, kafkatest.Shared(t), 2, strings.Replace(db.URL, second.Addr, first.Addr+","+second.Addr, 1), db.Do)
-	_, err := first.Do("CREATE DATABASE " + db.Name)
-	testserver.Check(t, err)
-	other := first.Database(db.Name)
-	create := "CREATE TABLE t (id Int32) ENGINE = MergeTree ORDER BY id" + window
-	r.sql(create)
-	other.Query(t, create)
+	r, first, other := onTwoHosts(t, "id Int32")
 	r.ids(0, 2)
 	r.drain()
 

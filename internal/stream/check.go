@@ -15,6 +15,19 @@ const (
 	shownRejects     = 5
 )
 
+// A TableCheck is what a sample of messages would do to one table.
+type TableCheck struct {
+	Table  string
+	Topics []string
+	// Create is the statement that a run would make the missing table with.
+	Create                               string
+	Messages, Rows, Tombstones, Rejected int
+	// Rejects describes the first few rejects, each with its place and reason.
+	Rejects []string
+	// ExtraFields names the fields that the table lacks.
+	ExtraFields []string
+}
+
 // Check connects, makes the checks that Run makes at its start, and converts a
 // sample of the latest messages. It writes nothing and joins no group.
 func Check(ctx context.Context, o Options) ([]TableCheck, error) {

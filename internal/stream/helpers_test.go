@@ -55,6 +55,20 @@ func onClickHouse(t *testing.T, partitions int, columns string, configs ...strin
 	return r
 }
 
+// onTwoHosts has a table on each of two unrelated servers. The rig's own is the second in the URL.
+func onTwoHosts(t *testing.T, columns string) (*rig, *chtest.Server, *chtest.Database) {
+	first, second := chtest.New(t, chtest.Options{}), chtest.Shared(t)
+	db := second.NewDatabase(t)
+	r := newRig(t, kafkatest.Shared(t), 2, strings.Replace(db.URL, second.Addr, first.Addr+","+second.Addr, 1), db.Do)
+	_, err := first.Do("CREATE DATABASE " + db.Name)
+	testserver.Check(t, err)
+	other := first.Database(db.Name)
+	create := "CREATE TABLE t (" + columns + ") ENGINE = MergeTree ORDER BY id" + window
+	r.sql(create)
+	other.Query(t, create)
+	return r, first, other
+}
+
 func onPostgreSQL(t *testing.T, partitions int, columns string) *rig {
 	db := pgtest.NewDatabase(t)
 	r := newRig(t, kafkatest.Shared(t), partitions, db.URL, db.Do)

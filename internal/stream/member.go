@@ -111,35 +111,6 @@ func (s *stream) runGeneration(ctx, running context.Context, generation *kafka.G
 	return nil
 }
 
-// fixBounds notes the offsets that "latest", Drain and End stand for.
-func (s *stream) fixBounds(ctx context.Context, partitions []kafka.TopicPartition) error {
-	positions, _, err := s.positions(ctx, partitions)
-	if err != nil {
-		return err
-	}
-	stable, high, begun := offsets{}, offsets{}, map[string]bool{}
-	for _, p := range positions {
-		stable[p.TopicPartition], high[p.TopicPartition] = p.Stable, p.High
-		begun[p.Topic] = begun[p.Topic] || p.Committed != kafka.NoOffset
-	}
-	if s.Start.Latest && s.latest == nil {
-		// A partition added to a topic that the group has begun is all news.
-		s.latest = offsets{}
-		for p, offset := range stable {
-			if !begun[p.Topic] {
-				s.latest[p] = offset
-			}
-		}
-	}
-	switch {
-	case !s.End.IsZero():
-		s.ends, err = s.client.OffsetsAt(ctx, partitions, s.End)
-	case s.Drain:
-		s.ends = high // committed messages may lie behind an open transaction
-	}
-	return err
-}
-
 // groupFinished reports whether every partition is known to be stored up to its end.
 func (s *stream) groupFinished(ctx context.Context) bool {
 	partitions, err := s.client.Partitions(ctx, s.Group.Subscription)
@@ -150,58 +121,4 @@ func (s *stream) groupFinished(ctx context.Context) bool {
 	return err == nil && !slices.ContainsFunc(partitions, func(p kafka.TopicPartition) bool {
 		return max(0, commits[p].Offset) < s.ends[p]
 	})
-}
-
-func (s *stream) reportPositions(ctx context.Context, partitions []kafka.TopicPartition) {
-	open := openTransactions{}
-	for ; ctx.Err() == nil; _ = clock.Sleep(ctx, positionInterval) {
-		if positions, _, err := s.positions(ctx, partitions); err == nil {
-			s.Observer.Positions(positions)
-			open.report(s.Log, positions)
-		}
-	}
-}
-
-// positions reads what the group has stored, and the intents among it.
-func (s *stream) positions(ctx context.Context, partitions []kafka.TopicPartition) ([]Position, []*intent, error) {
-	notes, err := s.readNotes(ctx, partitions)
-	if err != nil {
-		return nil, nil, err
-	}
-	marks, err := s.client.Watermarks(ctx, partitions)
-	if err != nil {
-		return nil, nil, err
-	}
-	var intents []*intent
-	pending := map[string]bool{}
-	for _, p := range partitions {
-		if in := notes[p].intent; in != nil {
-			intents, pending[in.ID] = append(intents, in), true
-		}
-	}
-	positions := make([]Position, len(partitions))
-	for i, p := range partitions {
-		note := notes[p]
-		positions[i] = Position{TopicPartition: p, Watermarks: marks[p], Committed: note.offset}
-		if _, known := notes[note.anchor]; pending[note.id] || !known {
-			positions[i].Intent = note.id
-		}
-	}
-	return positions, intents, nil
-}
-
-// Status reads the group's offsets and intents. It needs no database.
-func Status(ctx context.Context, o Options) (GroupStatus, error) {
-	s := newStream(o)
-	defer s.close()
-	partitions, err := s.client.Partitions(ctx, s.Group.Subscription)
-	if err != nil {
-		return GroupStatus{}, err
-	}
-	positions, intents, err := s.positions(ctx, partitions)
-	status := GroupStatus{Positions: positions}
-	for _, in := range intents {
-		status.Intents = append(status.Intents, in.Intent)
-	}
-	return status, err
 }

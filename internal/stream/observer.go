@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"millrace/convert"
-	"millrace/sources/kafka"
 )
 
 // An Observer hears what a pipeline does. Its methods are called from several
@@ -43,51 +42,6 @@ type StoredBatch struct {
 	// Replayed marks a batch that was found unfinished. An earlier attempt, perhaps
 	// by another process, may have counted it.
 	Replayed bool
-}
-
-// A Position is how far the group has come in a partition.
-type Position struct {
-	kafka.TopicPartition
-	kafka.Watermarks
-	// Committed is the next offset to store, or kafka.NoOffset.
-	Committed int64
-	// Intent is the id of the unfinished batch that starts at Committed, if any.
-	Intent string
-}
-
-// Lag returns the number of offsets still to store.
-func (p Position) Lag() int64 { return max(0, p.High-max(p.Committed, p.Earliest)) }
-
-// An Intent describes a batch that was begun and is not yet recorded as finished.
-type Intent struct {
-	ID      string
-	Written time.Time
-	Ranges  []kafka.Range
-}
-
-// A GroupStatus is what a pipeline's group has stored.
-type GroupStatus struct {
-	Positions []Position
-	Intents   []Intent
-}
-
-// A TableCheck is what a sample of messages would do to one table.
-type TableCheck struct {
-	Table  string
-	Topics []string
-	// Create is the statement that a run would make the missing table with.
-	Create                               string
-	Messages, Rows, Tombstones, Rejected int
-	// Rejects describes the first few rejects, each with its place and reason.
-	Rejects []string
-	// ExtraFields names the fields that the table lacks.
-	ExtraFields []string
-}
-
-// Reloaded counts the rejects of one table that Reload moved and those it left.
-type Reloaded struct {
-	Table        string
-	Loaded, Left int
 }
 
 type unobserved struct{}

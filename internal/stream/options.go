@@ -6,6 +6,9 @@
 // table, and each route into lanes. A lane runs one sequence of batches and owns
 // their blocks. Nothing is retried in place: after any failure the route drops
 // what it holds and starts again from what is stored, as it would after a crash.
+//
+// A route stores through one of three deliveries: intents (ClickHouse, with a
+// backup of the group's commits), transactions (PostgreSQL) or atLeastOnce.
 package stream
 
 import (
@@ -93,6 +96,8 @@ const (
 	DefaultFlushInterval = time.Second
 	DefaultBatchRows     = 500_000
 	DefaultBatchBytes    = 64 << 20
+	// DefaultMaxColumns also bounds a table that CreateTable makes.
+	DefaultMaxColumns = 500
 	// DefaultBudget leaves room within 512 MiB for the runtime and its garbage.
 	DefaultBudget = 256 << 20
 )

@@ -1,10 +1,12 @@
 package stream
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"millrace/sources/kafka"
 )
@@ -58,4 +60,35 @@ func describeRanges(ranges []kafka.Range) string {
 		texts[i] = fmt.Sprintf("%v offsets %d to %d", span.TopicPartition, span.From, span.To-1)
 	}
 	return strings.Join(texts, ", ")
+}
+
+// withinLog leaves expired offsets out of a range if that is allowed.
+func (s *stream) withinLog(span kafka.Range, marks kafka.Watermarks) (kafka.Range, error) {
+	if span.From > marks.High {
+		return span, &kafka.BeyondEndError{TopicPartition: span.TopicPartition, Offset: span.From, High: marks.High}
+	}
+	first := min(marks.Earliest, span.To)
+	if span.From >= first {
+		return span, nil
+	}
+	gap := &kafka.ExpiredError{TopicPartition: span.TopicPartition, Offset: span.From, Earliest: first}
+	if !s.SkipExpired {
+		return span, gap
+	}
+	s.Log.Warn("skipping expired messages", "gap", gap)
+	s.Observer.Skipped(first - span.From)
+	span.From = first
+	return span, nil
+}
+
+// requireSameTopic is for a partition that Kafka has no offset for. It may have
+// expired, or gone with the topic. In a new topic of the same name, messages
+// before the stored offset are younger than that offset, and would be skipped.
+func (s *stream) requireSameTopic(ctx context.Context, p kafka.TopicPartition, next int64, stored time.Time) error {
+	younger, err := s.client.OffsetsAt(ctx, []kafka.TopicPartition{p}, stored.Add(time.Millisecond))
+	if err != nil || younger[p] >= next {
+		return err
+	}
+	return fatalf("%v seems to have been created again since offset %d was stored for group %q; "+
+		"reset the group's offsets in Kafka to where it should go on, or use a new group", p, next, s.Group.Name)
 }

@@ -21,6 +21,12 @@ const (
 	keyOverhead    = 40
 )
 
+// Reloaded counts the rejects of one table that Reload moved and those it left.
+type Reloaded struct {
+	Table        string
+	Loaded, Left int
+}
+
 // Reload converts the pipeline's rejects again. It moves those that the table
 // now takes, and leaves the others. After a failure it is safe to run again.
 func Reload(ctx context.Context, o Options) ([]Reloaded, error) {

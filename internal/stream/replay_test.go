@@ -12,8 +12,6 @@ import (
 
 	"millrace/convert"
 	"millrace/internal/testserver"
-	"millrace/internal/testserver/chtest"
-	"millrace/internal/testserver/kafkatest"
 	"millrace/sink"
 	"millrace/sources/kafka"
 )
@@ -213,15 +211,7 @@ func TestCrashWhileSettlingKeepsTheDoubt(t *testing.T) {
 }
 
 func TestUnrelatedHostsDoNotAnswerForEachOther(t *testing.T) {
-	first, second := chtest.New(t, chtest.Options{}), chtest.Shared(t)
-	db := second.NewDatabase(t)
-	r := newRig(t, kafkatest.Shared(t), 2, strings.Replace(db.URL, second.Addr, first.Addr+","+second.Addr, 1), db.Do)
-	_, err := first.Do("CREATE DATABASE " + db.Name)
-	testserver.Check(t, err)
-	other := first.Database(db.Name)
-	create := "CREATE TABLE t (id Int32, p Int32, o Int64) ENGINE = MergeTree ORDER BY id" + window
-	r.sql(create)
-	other.Query(t, create)
+	r, first, other := onTwoHosts(t, "id Int32, p Int32, o Int64")
 	r.Convert.Columns = map[string]convert.Source{"p": {Kind: convert.FromPartition}, "o": {Kind: convert.FromOffset}}
 	r.produce(`{"id":1}`, `{"id":2,"late":"text"}`)
 

@@ -143,25 +143,6 @@ func (r *route) ranges(ctx context.Context, d delivery) ([]kafka.Range, error) {
 	return ranges, d.move(ctx, chosen)
 }
 
-// withinLog leaves expired offsets out of a range if that is allowed.
-func (s *stream) withinLog(span kafka.Range, marks kafka.Watermarks) (kafka.Range, error) {
-	if span.From > marks.High {
-		return span, &kafka.BeyondEndError{TopicPartition: span.TopicPartition, Offset: span.From, High: marks.High}
-	}
-	first := min(marks.Earliest, span.To)
-	if span.From >= first {
-		return span, nil
-	}
-	gap := &kafka.ExpiredError{TopicPartition: span.TopicPartition, Offset: span.From, Earliest: first}
-	if !s.SkipExpired {
-		return span, gap
-	}
-	s.Log.Warn("skipping expired messages", "gap", gap)
-	s.Observer.Skipped(first - span.From)
-	span.From = first
-	return span, nil
-}
-
 // divide shares ranges among lanes, using more than asked for if the ranges of
 // one would not fit an intent.
 func divide(ranges []kafka.Range, lanes int) [][]kafka.Range {

@@ -16,11 +16,8 @@ import (
 	"millrace/sources/kafka"
 )
 
-// These bound what messages with ever new keys can cause.
-const (
-	maxLoggedFields    = 1000
-	maxInferredColumns = 500
-)
+// maxLoggedFields bounds what messages with ever new keys can cause.
+const maxLoggedFields = 1000
 
 var errNoSample = errors.New("it is missing, and there are no messages yet to create it from")
 
@@ -120,7 +117,7 @@ func (s *stream) inferTable(ctx context.Context, name string, partitions []kafka
 		return spec, fmt.Errorf("table %s: %w", name, errNoSample)
 	}
 	spec.Columns = withMapping(fields, s.Convert.Columns)
-	if most := cmp.Or(s.MaxColumns, maxInferredColumns); len(spec.Columns) > most {
+	if most := cmp.Or(s.MaxColumns, DefaultMaxColumns); len(spec.Columns) > most {
 		return spec, fatalf("the messages have %d fields, and table %s may be given %d columns; create it yourself", len(spec.Columns), name, most)
 	}
 	return spec, nil

@@ -38,9 +38,7 @@ func Settle(ctx context.Context, o Options, id string, stored bool) error {
 	if err != nil {
 		return err
 	}
-	d := intents{target: t, backup: t.newBackup(), commit: func(ctx context.Context, commits map[kafka.TopicPartition]kafka.Commit) error {
-		return s.client.Commit(ctx, s.Group.Name, commits)
-	}}
+	d := intents{target: t, backup: t.newBackup(), commit: s.commitFromOutside}
 	if err := d.backup.open(ctx, partitionsOf(in.Ranges[:1])); err != nil {
 		return err
 	}
@@ -52,4 +50,8 @@ func Settle(ctx context.Context, o Options, id string, stored bool) error {
 		return err
 	}
 	return d.backup.recorder.flush(ctx)
+}
+
+func (s *stream) commitFromOutside(ctx context.Context, commits map[kafka.TopicPartition]kafka.Commit) error {
+	return s.client.Commit(ctx, s.Group.Name, commits)
 }

@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 	"sync"
-	"time"
 
 	"millrace/sink"
 	"millrace/sources/kafka"
@@ -59,18 +58,6 @@ func (d *transactions) resume(ctx context.Context, partitions []kafka.TopicParti
 	}
 	// Writing them back fences the earlier owner now, rather than at the first batch.
 	return next, d.move(ctx, known(next))
-}
-
-// requireSameTopic is for a partition that Kafka has no offset for. It may have
-// expired, or gone with the topic. In a new topic of the same name, messages
-// before the stored offset are younger than that offset, and would be skipped.
-func (s *stream) requireSameTopic(ctx context.Context, p kafka.TopicPartition, next int64, stored time.Time) error {
-	younger, err := s.client.OffsetsAt(ctx, []kafka.TopicPartition{p}, stored.Add(time.Millisecond))
-	if err != nil || younger[p] >= next {
-		return err
-	}
-	return fatalf("%v seems to have been created again since offset %d was stored for group %q; "+
-		"reset the group's offsets in Kafka to where it should go on, or use a new group", p, next, s.Group.Name)
 }
 
 func (d *transactions) move(ctx context.Context, next offsets) error {

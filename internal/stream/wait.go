@@ -2,14 +2,12 @@ package stream
 
 import (
 	"context"
-	"log/slog"
 	"sync"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
 
 	"millrace/internal/clock"
-	"millrace/sources/kafka"
 )
 
 // patience is how long the pipeline waits for something before it says so. Tests shorten it.
@@ -95,29 +93,5 @@ func (s *stream) watch(task string) (done func()) {
 	return func() {
 		close(ended)
 		watching.Wait()
-	}
-}
-
-// openTransactions has the partitions that cannot be read to their ends.
-type openTransactions map[kafka.TopicPartition]*openTransaction
-
-type openTransaction struct {
-	offset int64
-	seen   time.Time
-	logged bool
-}
-
-// report logs each transaction that stays open, once.
-func (open openTransactions) report(log *slog.Logger, positions []Position) {
-	for _, p := range positions {
-		switch t := open[p.TopicPartition]; {
-		case p.Stable == p.High:
-			delete(open, p.TopicPartition)
-		case t == nil || t.offset != p.Stable:
-			open[p.TopicPartition] = &openTransaction{offset: p.Stable, seen: time.Now()}
-		case !t.logged && time.Since(t.seen) > patience:
-			t.logged = true
-			log.Warn("waiting for a producer to end its transaction", "partition", p.TopicPartition, "offset", p.Stable, "offsets_behind", p.High-p.Stable)
-		}
 	}
 }

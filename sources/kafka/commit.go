@@ -124,7 +124,7 @@ func (g *Generation) Commit(ctx context.Context, commits map[TopicPartition]Comm
 	if len(commits) == 0 {
 		return nil
 	}
-	err := g.group.client.commit(ctx, g.group.config.Name, g.ID, g.MemberID, commits)
+	err := g.group.client.commit(ctx, g.group.config.Name, g.ID, g.memberID, commits)
 	if err != nil {
 		err = fmt.Errorf("committing to group %q: %w", g.group.config.Name, classifyCommitError(err))
 		g.fence(err)

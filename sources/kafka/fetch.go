@@ -21,10 +21,10 @@ const (
 // A fetched is one partition's part of a reply.
 type fetched struct {
 	TopicPartition
-	code         int16
-	high, stable int64
-	aborted      []abortedTransaction
-	records      []byte
+	code    int16
+	stable  int64
+	aborted []abortedTransaction
+	records []byte
 }
 
 type abortedTransaction struct{ producer, firstOffset int64 }
@@ -115,7 +115,9 @@ func parseFetchReply(data []byte, version int16) ([]fetched, error) {
 	for topics := in.int32(); topics > 0 && !in.short; topics-- {
 		topic := string(in.take(int(in.int16())))
 		for partitions := in.int32(); partitions > 0 && !in.short; partitions-- {
-			p := fetched{TopicPartition: TopicPartition{topic, in.int32()}, code: in.int16(), high: in.int64(), stable: in.int64()}
+			p := fetched{TopicPartition: TopicPartition{topic, in.int32()}, code: in.int16()}
+			in.take(8) // high-water mark
+			p.stable = in.int64()
 			if version >= 5 {
 				in.take(8) // log start offset
 			}

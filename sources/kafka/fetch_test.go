@@ -29,7 +29,7 @@ func BenchmarkRead(b *testing.B) {
 	var m sources.Messages
 	for b.Loop() {
 		r, count := c.NewReader(b.Context(), ranges, ReaderOptions{}), 0
-		for s := range r.Slices() {
+		for s := range r.slices {
 			for s.More() {
 				check(b, s.Decode(&m))
 				count += len(m.List)
@@ -38,7 +38,7 @@ func BenchmarkRead(b *testing.B) {
 		}
 		r.Close()
 		if count != partitions*each || string(m.List[len(m.List)-1].Value.Of(m.Data)) != values[each-1] {
-			b.Fatalf("read %d messages: %v", count, r.Err())
+			b.Fatalf("read %d messages: %v", count, r.err)
 		}
 	}
 	b.ReportMetric(float64(b.N*partitions*each)/b.Elapsed().Seconds(), "messages/s")

@@ -30,12 +30,12 @@ var (
 // A Generation is the time between two rebalances, during which a member owns
 // a fixed set of partitions. It is safe for concurrent use.
 type Generation struct {
-	ID       int32
-	MemberID string
+	ID int32
 	// Partitions are this member's, in order. There may be none.
 	Partitions []TopicPartition
 
 	group      *Group
+	memberID   string
 	ending     context.Context
 	end        context.CancelCauseFunc
 	stop       func()
@@ -75,7 +75,7 @@ func (g *Generation) start(ctx context.Context, subscribed []TopicPartition) {
 
 func (g *Generation) beat(ctx context.Context) {
 	config := g.group.config
-	request := &heartbeat.Request{GroupID: config.Name, GenerationID: g.ID, MemberID: g.MemberID}
+	request := &heartbeat.Request{GroupID: config.Name, GenerationID: g.ID, MemberID: g.memberID}
 	heard := time.Now()
 	for clock.Sleep(ctx, min(config.SessionTimeout/4, maxHeartbeatInterval)) == nil {
 		sent := time.Now()

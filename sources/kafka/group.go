@@ -132,7 +132,7 @@ func (g *Group) joinAndSync(ctx context.Context, topics []string) (*Generation, 
 			return nil, fmt.Errorf("reading the assignment: %w", err)
 		}
 	}
-	next := &Generation{ID: joined.GenerationID, MemberID: g.memberID, group: g}
+	next := &Generation{ID: joined.GenerationID, memberID: g.memberID, group: g}
 	for _, t := range assignment.AssignedPartitions {
 		for _, n := range t.Partitions {
 			next.Partitions = append(next.Partitions, TopicPartition{t.Topic, n})

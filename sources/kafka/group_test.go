@@ -57,7 +57,7 @@ func awaitEnd(t *testing.T, g *Generation, want error) {
 
 // replay sends a commit of an old generation, as a delayed packet would.
 func replay(t *testing.T, old *Generation, p TopicPartition) error {
-	return classifyCommitError(old.group.client.commit(patient(t), old.group.config.Name, old.ID, old.MemberID, map[TopicPartition]Commit{p: {Offset: 99}}))
+	return classifyCommitError(old.group.client.commit(patient(t), old.group.config.Name, old.ID, old.memberID, map[TopicPartition]Commit{p: {Offset: 99}}))
 }
 
 func TestCommitsKeepTheirMetadata(t *testing.T) {
@@ -160,7 +160,7 @@ func TestEvictedMemberIsFencedAndJoinsAgain(t *testing.T) {
 		topic := b.NewTopic(t, 1)
 		g := member(c, topic)
 		old := join(t, g)
-		evict := kmsg.LeaveGroupRequest{Group: topic.Name, Members: []kmsg.LeaveGroupRequestMember{{MemberID: old.MemberID}}}
+		evict := kmsg.LeaveGroupRequest{Group: topic.Name, Members: []kmsg.LeaveGroupRequestMember{{MemberID: old.memberID}}}
 		_, err := evict.RequestWith(patient(t), b.Client(t))
 		check(t, err)
 		awaitEnd(t, old, ErrFenced)

@@ -100,15 +100,8 @@ func (c *Client) NewReader(ctx context.Context, ranges []Range, options ReaderOp
 	return r
 }
 
-// Slices is closed when every range is read or the reader has failed; Err says which.
-func (r *Reader) Slices() <-chan *Slice { return r.slices }
-
-// Err may be called once Slices is closed. It is io.EOF if every range was read.
-// Otherwise it is the context's error or one that is not Temporary, such as an
-// *ExpiredError, a *BeyondEndError or a *MissingTopicError.
-func (r *Reader) Err() error { return r.err }
-
-// Next takes one slice from Slices, or returns Err.
+// Next returns io.EOF once every range is read. Any other error is the context's or
+// one that is not Temporary, such as an *ExpiredError, a *BeyondEndError or a *MissingTopicError.
 func (r *Reader) Next(ctx context.Context) (*Slice, error) {
 	select {
 	case s, ok := <-r.slices:

@@ -76,7 +76,7 @@ func drain(t *testing.T, r *Reader, ranges ...Range) (records []*kgo.Record) {
 		positions[span.TopicPartition] = span.From
 	}
 	var m sources.Messages
-	for s := range r.Slices() {
+	for s := range r.slices {
 		if s.Start != positions[s.TopicPartition] {
 			t.Fatalf("%v: a slice starts at %d, not %d", s.TopicPartition, s.Start, positions[s.TopicPartition])
 		}
@@ -88,8 +88,8 @@ func drain(t *testing.T, r *Reader, ranges ...Range) (records []*kgo.Record) {
 		s.Release()
 	}
 	for _, span := range ranges {
-		if !errors.Is(r.Err(), io.EOF) || positions[span.TopicPartition] != span.To {
-			t.Fatalf("%v: read up to %d of %d: %v", span.TopicPartition, positions[span.TopicPartition], span.To, r.Err())
+		if !errors.Is(r.err, io.EOF) || positions[span.TopicPartition] != span.To {
+			t.Fatalf("%v: read up to %d of %d: %v", span.TopicPartition, positions[span.TopicPartition], span.To, r.err)
 		}
 	}
 	return records
@@ -285,7 +285,7 @@ func TestSmallAllowanceStillReadsEverything(t *testing.T) {
 			}
 			return true
 		})
-		if queued := len(r.Slices()); queued > 12 {
+		if queued := len(r.slices); queued > 12 {
 			t.Errorf("%d slices were fetched ahead", queued)
 		}
 		got := valuesOf(drain(t, r, ranges...))
@@ -346,7 +346,7 @@ func TestReaderFollowsMovingLeaders(t *testing.T) {
 	for round := range int32(3) {
 		check(t, errors.Join(fake.Cluster.MoveTopicPartition(topic.Name, 0, round), fake.Cluster.MoveTopicPartition(topic.Name, 1, (round+1)%3)))
 		topic.Produce(t, "a", "b")
-		eventually(t, "both are fetched", func() bool { return len(r.Slices()) == 2*int(round+1) })
+		eventually(t, "both are fetched", func() bool { return len(r.slices) == 2*int(round+1) })
 	}
 	if got := drain(t, r, ranges...); len(got) != 6 || retries.Load() == 0 {
 		t.Errorf("got %d records after %d retries", len(got), retries.Load())

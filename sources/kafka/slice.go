@@ -31,13 +31,12 @@ type Slice struct {
 	// The slice accounts for every offset in [Start, Next), including those
 	// that are compacted away, aborted or transaction markers.
 	Start, Next int64
-	// High and Stable are the partition's Watermarks when it was fetched.
-	High, Stable int64
-	// Bytes estimates the decompressed size. Records is at least the number of messages.
-	Bytes, Records int
+	// Records is at least the number of messages.
+	Records int
 
 	batches []byte  // whole batches still to decode
 	aborted []int64 // the base offsets of those among them to leave out
+	bytes   int     // an estimate of the decompressed size
 	decoded int64
 	cursor  *cursor
 	buffer  *buffer
@@ -122,17 +121,14 @@ func cutSlices(c *cursor, part fetched) ([]*Slice, error) {
 		if b.codec() != codecNone {
 			size *= expansion
 		}
-		if s == nil || s.Bytes >= sliceBytes || s.Bytes+size > 2*sliceBytes {
-			s = &Slice{
-				TopicPartition: c.TopicPartition, Start: position, High: part.high, Stable: part.stable,
-				decoded: position, cursor: c,
-			}
+		if s == nil || s.bytes >= sliceBytes || s.bytes+size > 2*sliceBytes {
+			s = &Slice{TopicPartition: c.TopicPartition, Start: position, decoded: position, cursor: c}
 			cut, begin = append(cut, s), end
 		}
 		end += len(b)
 		position = min(b.nextOffset(), c.To)
 		s.Next, s.batches = position, part.records[begin:end]
-		s.Bytes += size
+		s.bytes += size
 		s.Records += b.records()
 		if aborted {
 			s.aborted = append(s.aborted, b.baseOffset())
