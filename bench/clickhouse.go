@@ -29,7 +29,7 @@ func startClickHouse(t *trial) (*clickHouse, error) {
 	}
 	t.closers = append(t.closers, server.Close)
 	c := &clickHouse{Database: server.Database("bench"), table: t.workload.Table}
-	t.serverPid = server.Pid()
+	t.url, t.serverPid = c.URL, server.Pid()
 	t.checksum = func() (string, error) { return c.checksum(c.table) }
 	t.reset = func() error {
 		// The whole database goes, so that no bookkeeping table remembers the last load.

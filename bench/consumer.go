@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"net/netip"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -13,17 +14,29 @@ import (
 	"millrace/internal/testserver/kafkatest"
 )
 
-// kafkaToPostgres compares us with the consumer that a Go programmer would write:
-// franz-go, encoding/json and pgx's binary COPY, committing offsets after each batch.
-func kafkaToPostgres(t *trial) error {
-	p, err := startPostgres(t)
-	if err != nil {
+// kafkaToPostgres compares us with the consumer that a Go programmer would write. That
+// reads JSON, so for another format it is given a broker of its own with the same rows.
+func kafkaToPostgres(encode func(*trial) (messages, error)) func(*trial) error {
+	return func(t *trial) error {
+		p, err := startPostgres(t)
+		if err != nil {
+			return err
+		}
+		kafka, m, err := startKafka(t, encode)
+		if err != nil {
+			return err
+		}
+		us := t.ingestd(kafka, m, p.URL)
+		if !strings.HasSuffix(m.path, ".jsonl") {
+			kafka, _, err = startKafka(t, jsonMessages)
+		}
+		t.loaders = []loader{us, p.goConsumer(kafka, t.workload.Rows)}
 		return err
 	}
-	kafka, m, err := startKafka(t, jsonMessages)
-	if err != nil {
-		return err
-	}
+}
+
+// goConsumer uses franz-go, encoding/json and pgx's binary COPY, and commits offsets after each batch.
+func (p *postgres) goConsumer(kafka *kafkatest.Server, count int) loader {
 	plain := func() error {
 		ctx := context.Background()
 		conn, err := pgx.Connect(ctx, p.URL)
@@ -31,14 +44,13 @@ func kafkaToPostgres(t *trial) error {
 			return err
 		}
 		defer conn.Close(ctx)
-		return consume(kafka.Broker, t.workload.Rows, func(values [][]byte) error {
+		return consume(kafka.Broker, count, func(values [][]byte) error {
 			rows := pgx.CopyFromSlice(len(values), func(i int) ([]any, error) { return decodeEvent(values[i]) })
 			_, err := conn.CopyFrom(ctx, pgx.Identifier{p.table}, eventColumns, rows)
 			return err
 		})
 	}
-	t.loaders = []loader{t.ingestd(kafka, m, p.URL), {name: "go-consumer", load: func() (cost, error) { return measureCall(plain) }}}
-	return nil
+	return loader{name: "go-consumer", load: func() (cost, error) { return measureCall(plain) }}
 }
 
 // consume hands the topic's first count messages to store, in batches, as a new consumer group.

@@ -51,7 +51,7 @@ var cases = append([]benchCase{
 	{"postgres/lineitem.csv", workload.Lineitem, fileToPostgres("csv")},
 	{"postgres/events.jsonl", workload.Events, fileToPostgres("jsonl")},
 	{"postgres/upsert", workload.Workload{Table: "lineitem", Rows: 1_000_000}, upsertToPostgres},
-	{"postgres/kafka-json", workload.Events, kafkaToPostgres},
+	{"postgres/kafka-json", workload.Events, kafkaToPostgres(jsonMessages)},
 }, shapeCases()...)
 
 func main() {

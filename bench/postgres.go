@@ -30,7 +30,7 @@ func startPostgres(t *trial) (*postgres, error) {
 	}
 	t.closers = append(t.closers, server.Close)
 	p := &postgres{Database: server.Database("bench"), table: t.workload.Table}
-	t.serverPid = server.Pid()
+	t.url, t.serverPid = p.URL, server.Pid()
 	t.checksum = func() (string, error) {
 		return p.Do("SELECT count(*), sum(hash_record_extended(t, 0)) FROM " + p.table + " t")
 	}
@@ -134,6 +134,10 @@ func (p *postgres) psql(commands ...string) loader {
 	}}
 }
 
+func (p *postgres) psqlCopy() loader {
+	return p.psql(`\copy ` + p.table + ` FROM pstdin (FORMAT csv, HEADER)`)
+}
+
 func fileToPostgres(extension string) func(*trial) error {
 	return func(t *trial) error {
 		p, err := startPostgres(t)
@@ -154,7 +158,7 @@ func fileToPostgres(extension string) func(*trial) error {
 		path, err := t.file(extension)
 		t.loaders = []loader{
 			t.bulkload(path, p.URL),
-			p.psql(`\copy ` + p.table + ` FROM pstdin (FORMAT csv, HEADER)`),
+			p.psqlCopy(),
 			{name: floor, load: func() (cost, error) { return measureCall(copyHalves) }},
 		}
 		return err

@@ -39,7 +39,7 @@ func report(out io.Writer, rows int, results []result) error {
 		if peak > 0 {
 			memory = fmt.Sprintf("%.0f MiB", peak/(1<<20))
 		}
-		fmt.Fprintf(table, "%s\t%.2f s\t%.2f-%.2f\t%.0f\t%.2f s\t%.2f s\t%s\t\n", r.name, r.median(wall),
+		fmt.Fprintf(table, "%s\t%.3f s\t%.3f-%.3f\t%.0f\t%.2f s\t%.2f s\t%s\t\n", r.name, r.median(wall),
 			fastest, slowest, float64(rows)/r.median(wall), r.median(cpu), r.median(serverCPU), memory)
 	}
 	if err := table.Flush(); err != nil {

@@ -23,14 +23,28 @@ func shapeCases() (list []benchCase) {
 		w.Rows /= 2
 		list = append(list, benchCase{"shape/postgres-" + name + ".csv", w, fileToPostgres("csv")})
 	}
+	trips, fewTrips := workload.Workload{Table: "trips", Rows: 1_000_000}, workload.Workload{Table: "trips", Rows: 1000}
+	for _, extension := range strings.Fields("tsv csv.gz arrow parquet avro") {
+		list = append(list, benchCase{"shape/postgres-trips." + extension, trips, fileToPostgres(extension)})
+	}
+	events := workload.Workload{Table: "events", Rows: 500_000}
 	return append(list,
+		benchCase{"shape/postgres-small.csv", fewTrips, fileToPostgres("csv")},
+		benchCase{"shape/postgres-delay-20ms.csv", trips, postgresOverNetwork},
+		benchCase{"shape/postgres-library", trips, throughLibrary(fileToPostgres("arrow"))},
+		benchCase{"shape/postgres-kafka-avro", events, kafkaToPostgres(avroMessages)},
+		benchCase{"shape/postgres-kafka-protobuf", events, kafkaToPostgres(protobufMessages)},
+		benchCase{"shape/library", workload.Trips, throughLibrary(fileToClickHouse("arrow"))},
+		benchCase{"shape/pipe.csv", workload.Trips, pipeToClickHouse},
+		benchCase{"shape/download.csv", workload.Trips, downloadToClickHouse},
+		benchCase{"shape/array.json", workload.Events, fileToClickHouse("json")},
 		benchCase{"shape/trips.tsv", workload.Trips, fileToClickHouse("tsv")},
 		benchCase{"shape/trips.csv.gz", workload.Trips, fileToClickHouse("csv.gz")},
 		benchCase{"shape/events.jsonl.zst", workload.Events, fileToClickHouse("jsonl.zst")},
-		benchCase{"shape/small.csv", workload.Workload{Table: "trips", Rows: 1000}, fileToClickHouse("csv")},
+		benchCase{"shape/small.csv", fewTrips, fileToClickHouse("csv")},
 		benchCase{"shape/wire-lz4.csv", workload.Lineitem, overNetwork(0)},
 		benchCase{"shape/delay-20ms.csv", workload.Lineitem, overNetwork(20 * time.Millisecond)},
-		benchCase{"shape/kafka-single-messages", workload.Workload{Table: "events", Rows: 500_000}, kafkaToClickHouse(singleMessages)},
+		benchCase{"shape/kafka-single-messages", events, kafkaToClickHouse(singleMessages)},
 	)
 }
 
@@ -63,6 +77,18 @@ func overNetwork(roundTrip time.Duration) func(*trial) error {
 		t.loaders = []loader{t.bulkload(path, url), c.client(path, workload.Formats["csv"], address, "LZ4")}
 		return nil
 	}
+}
+
+func postgresOverNetwork(t *trial) error {
+	p, err := startPostgres(t)
+	if err != nil {
+		return err
+	}
+	address, err := delay(t, p.Server.Addr, 20*time.Millisecond)
+	far, database := *p, *p.Database
+	far.Database, database.URL = &database, strings.Replace(p.URL, p.Server.Addr, address, 1)
+	t.loaders = []loader{t.bulkload(p.csv, far.URL), far.psqlCopy()}
+	return err
 }
 
 // delay returns the address of a relay that holds the server's replies back, with no limit on throughput.

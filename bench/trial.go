@@ -32,6 +32,7 @@ type trial struct {
 	workload workload.Workload
 	loaders  []loader
 
+	url       string
 	serverPid int
 	reset     func() error           // leaves the table as every loader should find it
 	checksum  func() (string, error) // of the table as it is
@@ -145,9 +146,12 @@ func (t *trial) expect(extension string, compute func() (string, error)) error {
 
 // bulkload is our loader for a file, at default settings.
 func (t *trial) bulkload(path, url string, flags ...string) loader {
-	args := append([]string{path, "--to", url, "--table", t.workload.Table}, flags...)
 	return loader{name: ours, load: func() (cost, error) {
-		spent, _, err := measureCommand(exec.Command(filepath.Join(t.bin, "bulkload"), args...))
+		spent, _, err := measureCommand(t.bulkloadCommand(path, url, flags...))
 		return spent, err
 	}}
+}
+
+func (t *trial) bulkloadCommand(path, url string, flags ...string) *exec.Cmd {
+	return exec.Command(filepath.Join(t.bin, "bulkload"), append([]string{path, "--to", url, "--table", t.workload.Table}, flags...)...)
 }

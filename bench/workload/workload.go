@@ -60,7 +60,7 @@ func (w Workload) query(name string) string {
 // Formats maps a file extension to ClickHouse's name for the format.
 var Formats = map[string]string{
 	"csv": "CSVWithNames", "jsonl": "JSONEachRow", "arrow": "Arrow", "parquet": "Parquet", "avro": "Avro", "native": "Native",
-	"tsv": "TSVWithNames", "csv.gz": "CSVWithNames", "jsonl.zst": "JSONEachRow",
+	"json": "JSONEachRow", "tsv": "TSVWithNames", "csv.gz": "CSVWithNames", "jsonl.zst": "JSONEachRow",
 }
 
 // File returns the path of the rows in the format of an extension, generating the file in dir if it is not there.
@@ -69,7 +69,8 @@ func (w Workload) File(dir, extension string) (string, error) {
 	if shapes[w.Table].line != "" {
 		format = "LineAsString"
 	}
-	return w.Cached(dir, extension, func(path string) error { return Export(w.query("text"), format, path) })
+	asArray := fmt.Sprint("--output_format_json_array_of_rows=", extension == "json")
+	return w.Cached(dir, extension, func(path string) error { return Export(w.query("text"), format, path, asArray) })
 }
 
 // Cached returns the path in dir of a file derived from the rows, after calling write if it is not there.
