@@ -96,7 +96,8 @@ func (g *grid) find(data []byte, start int, s separators) bool {
 	g.masks = scan.Classify(g.masks[:0], data[start:], [4]byte{s.delimiter, s.lineEnd, special, '\r'})
 	blocks := len(g.masks)
 	g.ends, g.escapes = slices.Grow(g.ends[:0], blocks)[:blocks], slices.Grow(g.escapes[:0], blocks)[:blocks]
-	if !s.quotes && !g.findTSV() || s.quotes && !g.findCSV() {
+	// With no quote in it, CSV is as simple as TSV with no backslash.
+	if quoted := s.quotes && bytes.IndexByte(data[start:], '"') >= 0; !quoted && !g.findTSV() || quoted && !g.findCSV() {
 		return false
 	}
 	g.starts = scan.Positions(append(g.starts[:0], uint32(start)), g.ends, uint32(start)+1)
@@ -121,35 +122,65 @@ func (d *delimited) regularRows(data []byte, start int, firstLine uint32) (end i
 	known := block.Rows()
 	block.Origins = slices.Grow(block.Origins, rows)
 	origins := block.Origins[known : known+rows]
-	d.hasReturn = false
-	for row := range origins {
-		first, last := d.starts[row*width], d.starts[(row+1)*width]-1
-		wrapped := uint32(0)
-		if d.hasWrapped {
-			wrapped = uint32(bytes.Count(data[first:last], []byte{d.lineEnd}))
-		}
-		if data[last] != d.lineEnd {
-			return start, 0
-		}
-		for last > first && data[last-1] == '\r' {
-			last, d.hasReturn = last-1, true
-		}
-		if c := data[first]; (c <= ' ' || c == d.delimiter) && !d.blankIsRow && d.isEmptyRow(data[first:last]) {
-			return start, 0
-		}
-		for _, place := range d.unnamed {
-			if d.starts[row*width+place] < min(d.starts[row*width+place+1]-1, last) {
-				return start, 0
-			}
-		}
-		origins[row] = batch.Origin{Record: firstLine + lines, Start: first, End: last}
-		lines += 1 + wrapped
+	if !d.setOrigins(data, origins, firstLine) || !d.unnamedAreEmpty(origins) {
+		return start, 0
+	}
+	if lines = uint32(rows); d.hasWrapped {
+		lines = d.countWrapped(data, origins)
 	}
 	block.Origins = block.Origins[:known+rows]
 	d.setCells(data, origins)
 	d.rows, d.written = rows, max(d.written, rows)
 	d.flush()
 	return end, lines
+}
+
+// setOrigins reports whether each row ends its line and has something in it.
+func (d *delimited) setOrigins(data []byte, origins []batch.Origin, firstLine uint32) bool {
+	width, starts, lineEnd, delimiter := len(d.plan.fields), d.starts, d.lineEnd, d.delimiter
+	d.hasReturn = false
+	first := starts[0]
+	for row := range origins {
+		next := starts[(row+1)*width]
+		origins[row] = batch.Origin{Record: firstLine + uint32(row), Start: first, End: next - 1}
+		if data[next-1] != lineEnd {
+			return false
+		}
+		if c := data[first]; (c <= ' ' || c == delimiter || data[next-2] == '\r') && !d.trimOrigin(data, &origins[row]) {
+			return false
+		}
+		first = next
+	}
+	return true
+}
+
+// trimOrigin leaves carriage returns out of a row, and reports whether what remains is one.
+func (d *delimited) trimOrigin(data []byte, o *batch.Origin) bool {
+	for o.End > o.Start && data[o.End-1] == '\r' {
+		o.End, d.hasReturn = o.End-1, true
+	}
+	return d.blankIsRow || !d.isEmptyRow(data[o.Start:o.End])
+}
+
+func (d *delimited) unnamedAreEmpty(origins []batch.Origin) bool {
+	for _, place := range d.unnamed {
+		for row, origin := range origins {
+			if starts := d.starts[row*len(d.plan.fields)+place:]; starts[0] < min(starts[1]-1, origin.End) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// countWrapped moves each row down by the line ends in quotes before it, and returns the lines of all.
+func (d *delimited) countWrapped(data []byte, origins []batch.Origin) uint32 {
+	var wrapped uint32
+	for row, origin := range origins {
+		origins[row].Record += wrapped
+		wrapped += uint32(bytes.Count(data[origin.Start:origin.End], []byte{d.lineEnd}))
+	}
+	return uint32(len(origins)) + wrapped
 }
 
 func (d *delimited) setCells(data []byte, origins []batch.Origin) {
