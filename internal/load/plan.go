@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -16,27 +17,33 @@ import (
 
 // plans keeps compiled plans, because many small files nearly always share one.
 type plans struct {
-	mu    sync.Mutex
-	byKey map[string]*convert.Plan
+	mu   sync.Mutex
+	kept []keptPlan
+}
+
+type keptPlan struct {
+	options convert.Options
+	plan    *convert.Plan
 }
 
 // plan returns the plan for a text file. fields returns the names in the file.
 func (l *loader) plan(m method, partitions []file.Partition, fields func() []string) (*convert.Plan, error) {
 	options := l.mapColumns(m, partitions, fields)
-	key := fmt.Sprintf("%#v", options)
 	l.plans.mu.Lock()
 	defer l.plans.mu.Unlock()
-	if plan := l.plans.byKey[key]; plan != nil {
-		return plan, nil
+	for _, kept := range slices.Backward(l.plans.kept) {
+		if reflect.DeepEqual(&kept.options, &options) {
+			return kept.plan, nil
+		}
 	}
 	plan, err := convert.Compile(l.schema, options)
 	if err != nil {
 		return nil, err
 	}
-	if l.plans.byKey == nil || len(l.plans.byKey) == maxPlans {
-		l.plans.byKey = map[string]*convert.Plan{}
+	if len(l.plans.kept) == maxPlans {
+		l.plans.kept = nil
 	}
-	l.plans.byKey[key] = plan
+	l.plans.kept = append(l.plans.kept, keptPlan{options, plan})
 	return plan, nil
 }
 

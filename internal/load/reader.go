@@ -6,96 +6,9 @@ import (
 	"io"
 	"slices"
 	"sync"
-	"sync/atomic"
 
-	"millrace/sink"
 	"millrace/sources/file"
 )
-
-// An openFile is a source that is being loaded.
-type openFile struct {
-	source *file.Source
-	// path, name and generation identify the load in the ledger. path is empty if it is not recorded.
-	path, name string
-	generation int64
-
-	content *file.Content
-	input   input
-	// users counts the reader and the pieces in flight. The last to leave closes the file.
-	users atomic.Int64
-
-	// These belong to whoever is reading.
-	position int64
-	counted  int64        // the stored bytes that progress has been told of
-	past     *pastLoad    // the load that this run goes on with, if any
-	ahead    []sink.Entry // its entries after position
-	fresh    bool         // this run has read something new
-
-	line int64 // belongs to accept
-}
-
-func (l *loader) openFile(ctx context.Context, source *file.Source) (*openFile, error) {
-	return l.openFileAs(ctx, source, "")
-}
-
-func (l *loader) openFileAs(ctx context.Context, source *file.Source, recorded string) (*openFile, error) {
-	content, err := source.Open(ctx)
-	if err != nil {
-		return nil, err
-	}
-	input, err := l.openInput(ctx, source, content, recorded)
-	if err != nil {
-		content.Close()
-		return nil, err
-	}
-	f := &openFile{source: source, content: content, input: input}
-	f.users.Add(1)
-	return f, nil
-}
-
-func (f *openFile) release() {
-	if f.users.Add(-1) == 0 {
-		f.input.close()
-		f.content.Close()
-	}
-}
-
-// next reads a job, or fails with io.EOF.
-func (f *openFile) next(w *worker, b bound) (*job, error) {
-	p, err := f.input.next(w, b)
-	if err != nil {
-		return nil, err
-	}
-	f.users.Add(1)
-	j := &job{file: f, piece: p, start: f.position, end: p.end()}
-	f.position = j.end
-	return j, nil
-}
-
-// errChanged says that a file is not what the ledger describes.
-var errChanged = errors.New("the file has changed since an earlier run read it")
-
-// advance passes over the input up to a position where an earlier run ended a piece.
-func (f *openFile) advance(w *worker, to int64) error {
-	for f.position < to {
-		j, err := f.next(w, bound{end: to})
-		if err != nil {
-			return changedIfCutShort(err)
-		}
-		j.Release()
-	}
-	if f.position != to {
-		return errChanged
-	}
-	return nil
-}
-
-func changedIfCutShort(err error) error {
-	if errors.Is(err, io.EOF) || errors.Is(err, errGrewMidRecord) {
-		return errChanged
-	}
-	return err
-}
 
 // A reader hands out the jobs of all sources in order. Workers take turns to call it.
 type reader struct {
@@ -105,6 +18,7 @@ type reader struct {
 	watching sync.Once
 	openings chan *opening
 
+	opened   *opening // has what follows current
 	current  *openFile
 	failed   bool
 	finished bool
@@ -112,19 +26,40 @@ type reader struct {
 	passedLines, passedRejects int64
 }
 
-// An opening is a source that is opened, and checked against the ledger, ahead of its turn.
+// An opening is some sources that are opened, and checked against the ledger, ahead of their turn.
+// Small files come several at a time, since handing one over can take longer than opening it.
 type opening struct {
-	source *file.Source
-	done   chan struct{}
-	file   *openFile
-	err    error
+	sources []file.Source
+	done    chan struct{}
+	// files has those that opened. If it is short, err is the next one's.
+	files []*openFile
+	err   error
+}
+
+func (l *loader) open(ctx context.Context, w *worker, o *opening) {
+	defer close(o.done)
+	for i := range o.sources {
+		f, err := l.resume(ctx, w, &o.sources[i])
+		if o.err = err; err != nil {
+			return
+		}
+		o.files = append(o.files, f)
+	}
+}
+
+// release closes the files that the reader has not taken, once they are open.
+func (o *opening) release() {
+	<-o.done
+	for _, f := range o.files {
+		f.release()
+	}
 }
 
 func (l *loader) newReader(ctx context.Context) *reader {
 	ctx, stop := context.WithCancel(ctx)
-	openers := localOpeners
+	openers := min(max(2, l.Tuning.Workers), maxOpeners)
 	if slices.ContainsFunc(l.Sources, func(s file.Source) bool { return s.Remote }) {
-		openers = remoteOpeners
+		openers = maxOpeners
 	}
 	r := &reader{loader: l, stop: stop, stopped: ctx.Done(), openings: make(chan *opening, openers)}
 	work := make(chan *opening)
@@ -132,8 +67,7 @@ func (l *loader) newReader(ctx context.Context) *reader {
 		go func() {
 			var w worker
 			for o := range work {
-				o.file, o.err = l.resume(ctx, &w, o.source)
-				close(o.done)
+				l.open(ctx, &w, o)
 			}
 		}()
 	}
@@ -151,8 +85,14 @@ func (l *loader) newReader(ctx context.Context) *reader {
 func (r *reader) queueSources(work chan<- *opening) {
 	defer close(r.openings)
 	defer close(work)
-	for i := range r.Sources {
-		o := &opening{source: &r.Sources[i], done: make(chan struct{})}
+	isSmall := func(s file.Source) bool { return !s.Remote && s.Size >= 0 && s.Size < sampleBytes }
+	for left := r.Sources; len(left) > 0; {
+		n := 1
+		for n < min(len(left), smallFilesAtOnce) && isSmall(left[n-1]) && isSmall(left[n]) {
+			n++
+		}
+		o := &opening{sources: left[:n], done: make(chan struct{})}
+		left = left[n:]
 		select {
 		case r.openings <- o:
 			work <- o
@@ -178,10 +118,11 @@ func (r *reader) close() {
 		r.current.release()
 	}
 	go func() {
+		if r.opened != nil {
+			r.opened.release()
+		}
 		for o := range r.openings {
-			if <-o.done; o.file != nil {
-				o.file.release()
-			}
+			o.release()
 		}
 	}()
 }
@@ -209,25 +150,33 @@ func (r *reader) step(w *worker) *job {
 	if r.current != nil {
 		return r.readCurrent(w)
 	}
-	if o, more := <-r.openings; more {
-		return r.begin(o)
+	if r.opened != nil {
+		return r.begin(r.opened)
 	}
-	r.finished = !r.isStopped()
+	r.opened = <-r.openings
+	r.finished = r.opened == nil && !r.isStopped()
 	return nil
 }
 
+// begin moves on to the next file of an opening.
 func (r *reader) begin(o *opening) *job {
 	select {
 	case <-o.done:
 	case <-r.stopped:
 		return nil
 	}
-	if o.err != nil {
-		return &job{file: &openFile{source: o.source}, err: o.err}
+	switch {
+	case len(o.files) > 0:
+		r.current, r.passedLines = o.files[0], 0
+		o.sources, o.files = o.sources[1:], o.files[1:]
+	case o.err != nil:
+		return &job{file: &openFile{source: &o.sources[0]}, err: o.err}
+	default:
+		r.opened = nil
+		return nil
 	}
-	r.current, r.passedLines = o.file, 0
-	r.Progress.learnSize(o.source, o.file.content)
-	if past := o.file.past; past != nil && !past.finished() {
+	r.Progress.learnSize(r.current.source, r.current.content)
+	if past := r.current.past; past != nil && !past.finished() {
 		r.passedRejects += past.rejected()
 	}
 	return nil

@@ -8,6 +8,7 @@ import (
 	"io"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 
 	"github.com/dustin/go-humanize"
@@ -58,6 +59,10 @@ func (l *loader) openText(ctx context.Context, source *file.Source, content *fil
 	head, found, err := l.detect(t.reader, t.ahead, sniff.File{Name: content.Name, Reopen: l.reopener(ctx, source)})
 	if err != nil || len(head.Head) == 0 {
 		return t, err
+	}
+	if head.Whole && source.Path != "" { // a pipe may be read again, after it has served to design a table
+		t.reader = strings.NewReader("")
+		content.Close()
 	}
 	if l.schema == nil {
 		return t, l.inference.AddFile(head, found)

@@ -37,9 +37,9 @@ const (
 	// DefaultMemory is the budget for rows between reading and storing.
 	DefaultMemory = 256 << 20
 
-	// Files are opened ahead of the reader, more of them where that means waiting for a network.
-	localOpeners  = 2
-	remoteOpeners = 8
+	// Files are opened ahead of the reader, on each core or, if that means waiting for a network, maxOpeners at once.
+	maxOpeners       = 8
+	smallFilesAtOnce = 16
 
 	// maxOpenFiles bounds those that one batch keeps open, for formats whose rows borrow from their file.
 	maxOpenFiles = 200

@@ -43,7 +43,9 @@ type Content struct {
 	File *os.File
 
 	stored   stored
+	cancel   func() // ends a read that is waiting
 	decoder  io.Closer
+	ahead    *ahead
 	consumed atomic.Int64
 	closed   atomic.Bool
 }
@@ -55,11 +57,13 @@ func (s *Source) Open(ctx context.Context) (*Content, error) {
 		context.AfterFunc(ctx, func() { _ = c.stored.Close() })
 		return c, nil
 	}
+	ctx, cancel := context.WithCancel(ctx)
 	raw, err := s.open(ctx)
 	if err != nil {
+		cancel()
 		return nil, err
 	}
-	c := &Content{Name: s.Name, Size: raw.size, File: raw.file, stored: raw}
+	c := &Content{Name: s.Name, Size: raw.size, File: raw.file, stored: raw, cancel: cancel}
 	if raw.at != nil {
 		c.At = counter{c}
 	}
@@ -110,11 +114,15 @@ func (c *Content) Close() {
 	if c.closed.Swap(true) {
 		return
 	}
+	c.cancel()
+	if c.ahead != nil {
+		c.ahead.close()
+	}
 	if c.decoder != nil {
 		_ = c.decoder.Close() // reading has reported whatever matters
 	}
 	_ = c.stored.Close()
-	c.Stream, c.decoder = nil, nil
+	c.Stream, c.decoder, c.ahead = nil, nil, nil
 }
 
 func (c *Content) peek(r io.Reader) error {
@@ -172,7 +180,8 @@ func (c *Content) decompress() error {
 	if err != nil {
 		return damaged(method, err)
 	}
-	return c.peek(decompressed{plain, method})
+	c.ahead = &ahead{source: decompressed{plain, method}}
+	return c.peek(c.ahead)
 }
 
 func compression(head string) string {

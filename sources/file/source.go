@@ -18,6 +18,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"unicode/utf8"
 
 	"github.com/bmatcuk/doublestar/v4"
@@ -165,7 +166,8 @@ func local(here, name string, info fs.FileInfo) Source {
 		path = filepath.Join(here, name)
 	}
 	return Source{Name: printable(name), Path: printable(path), Size: info.Size(), open: func(context.Context) (stored, error) {
-		f, err := os.Open(name)
+		// A regular file ignores the flag, which spares the runtime four system calls.
+		f, err := os.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 		if err != nil {
 			return stored{}, errors.Unwrap(err)
 		}
