@@ -34,15 +34,5 @@ func Binary(t testing.TB, name string, tags ...string) string {
 		output := filepath.Join(dir, name)
 		return output, GoBuild(path.Join("millrace/cmd", name), output, tags...)
 	}))
-	output, err := build.(func() (string, error))()
-	Check(t, err)
-	return output
-}
-
-// Check ends the test if err is not nil.
-func Check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
+	return Must(t, build.(func() (string, error)))
 }

@@ -1,7 +1,7 @@
 // Package testserver runs real servers for the tests, the demo and the benchmark, with no Docker.
 //
 // This package holds what all servers need: installing, child processes, ports, a fault proxy
-// and certificates. The servers themselves are in chtest, pgtest and kafkatest.
+// and certificates. The servers themselves are in chtest, pgtest, kafkatest and s3test.
 //
 // Everything listens on loopback and keeps its data in a temporary folder. Neither a child
 // nor its folder outlives the program that started it, even after a panic, so tests need no TestMain.
@@ -94,6 +94,15 @@ func Output(cmd *exec.Cmd) (string, error) {
 		return "", fmt.Errorf("%s: %w\n%s%s", filepath.Base(cmd.Path), err, &stdout, &stderr)
 	}
 	return stdout.String(), nil
+}
+
+// Conda returns the fill, for Install, that puts a package of conda-forge in the subfolder env.
+func Conda(pkg string) func(dir string) error {
+	return func(dir string) error {
+		_, err := Run(dir, "micromamba", "create", "--yes", "--quiet", "--prefix", filepath.Join(dir, "env"),
+			"--override-channels", "--channel", "conda-forge", pkg)
+		return err
+	}
 }
 
 // InstallDebian unpacks Debian packages, and whichever of their dependencies the machine lacks, into

@@ -16,18 +16,13 @@ var shared = sync.OnceValues(func() (*Server, error) { return Start(Options{}) }
 // Shared returns this test binary's one default server, which starts on first use. Do not stop it.
 func Shared(t testing.TB) *Server {
 	t.Helper()
-	s, err := shared()
-	testserver.Check(t, err)
-	return s
+	return testserver.Must(t, shared)
 }
 
 // New starts a server that lasts as long as the test.
 func New(t testing.TB, opts Options) *Server {
 	t.Helper()
-	s, err := Start(opts)
-	testserver.Check(t, err)
-	t.Cleanup(s.Close)
-	return s
+	return testserver.ForTest(t, Start, opts)
 }
 
 // Database is one database of a server.

@@ -27,18 +27,13 @@ var shared = sync.OnceValues(func() (*Server, error) { return Start(Options{}) }
 // Shared returns this test binary's one default Apache Kafka, which starts on first use.
 func Shared(t testing.TB) *Broker {
 	t.Helper()
-	s, err := shared()
-	testserver.Check(t, err)
-	return s.Broker
+	return testserver.Must(t, shared).Broker
 }
 
 // New starts an Apache Kafka that lasts as long as the test.
 func New(t testing.TB, opts Options) *Server {
 	t.Helper()
-	s, err := Start(opts)
-	testserver.Check(t, err)
-	t.Cleanup(s.Close)
-	return s
+	return testserver.ForTest(t, Start, opts)
 }
 
 // Fake is kfake, an in-process broker that starts at once and can inject faults.

@@ -31,26 +31,19 @@ var sharedBouncer = sync.OnceValues(func() (*Server, error) {
 // Shared returns this test binary's one default server of a version, which starts on first use. Do not stop it.
 func Shared(t testing.TB, version Version) *Server {
 	t.Helper()
-	s, err := shared[version]()
-	testserver.Check(t, err)
-	return s
+	return testserver.Must(t, shared[version])
 }
 
 // SharedBouncer returns PgBouncer, in transaction mode, in front of the shared PostgreSQL 15.
 func SharedBouncer(t testing.TB) *Server {
 	t.Helper()
-	s, err := sharedBouncer()
-	testserver.Check(t, err)
-	return s
+	return testserver.Must(t, sharedBouncer)
 }
 
 // New starts a server that lasts as long as the test.
 func New(t testing.TB, opts Options) *Server {
 	t.Helper()
-	s, err := Start(opts)
-	testserver.Check(t, err)
-	t.Cleanup(s.Close)
-	return s
+	return testserver.ForTest(t, Start, opts)
 }
 
 // Database is one database of a server.

@@ -64,11 +64,7 @@ func install(version Version) (programs, error) {
 		root, err := testserver.InstallDebian("postgresql-15", "postgresql-15", "postgresql-client-15")
 		return programs{dir: root + system, env: []string{testserver.DebianLibraries(root)}}, err
 	case V18:
-		root, err := testserver.InstallForAll("postgresql-18", func(dir string) error {
-			_, err := testserver.Run(dir, "micromamba", "create", "--yes", "--quiet", "--prefix", filepath.Join(dir, "env"),
-				"--override-channels", "--channel", "conda-forge", "postgresql=18")
-			return err
-		})
+		root, err := testserver.InstallForAll("postgresql-18", testserver.Conda("postgresql=18"))
 		return programs{dir: filepath.Join(root, "env", "bin")}, err
 	}
 	return programs{}, fmt.Errorf("no build of PostgreSQL %d", version)

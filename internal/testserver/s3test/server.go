@@ -36,11 +36,7 @@ type Server struct {
 // New starts a server that lasts as long as the test.
 func New(t testing.TB) *Server {
 	t.Helper()
-	root, err := testserver.Install("seaweedfs", func(dir string) error {
-		_, err := testserver.Run(dir, "micromamba", "create", "--yes", "--quiet", "--prefix", filepath.Join(dir, "env"),
-			"--override-channels", "--channel", "conda-forge", "seaweedfs=4")
-		return err
-	})
+	root, err := testserver.Install("seaweedfs", testserver.Conda("seaweedfs=4"))
 	testserver.Check(t, err)
 	s := &Server{}
 	s.Dir, err = testserver.TempDir("s3")
