@@ -8,8 +8,8 @@ import (
 	"millrace/sink"
 )
 
-// A stage is one transaction that spans the whole load.
-type stage struct {
+// An atomicLoad is one transaction that spans the whole load. It implements sink.Stage.
+type atomicLoad struct {
 	table  *Table
 	tx     *Tx
 	ledger *ledger // nil if none is kept
@@ -25,11 +25,11 @@ func (t *Table) Stage(ctx context.Context, _ string, replace sink.Replacement, k
 	case replace == sink.ReplacePartitions:
 		return nil, failure(sink.Invalid, "only ClickHouse replaces partitions; in PostgreSQL, name the partition as the table and replace its rows")
 	}
-	tx, err := t.db.BeginTx(ctx)
+	tx, err := t.db.beginTx(ctx)
 	if err != nil {
 		return nil, err
 	}
-	s := &stage{table: t, tx: tx, replacing: replace == sink.ReplaceRows}
+	s := &atomicLoad{table: t, tx: tx, replacing: replace == sink.ReplaceRows}
 	s.ledger, _ = kept.(*ledger)
 	// DELETE would let readers carry on, but would also cascade into other tables unasked.
 	if s.replacing {
@@ -41,7 +41,7 @@ func (t *Table) Stage(ctx context.Context, _ string, replace sink.Replacement, k
 	return s, nil
 }
 
-func (s *stage) Insert(ctx context.Context, b *batch.Batch) error {
+func (s *atomicLoad) Insert(ctx context.Context, b *batch.Batch) error {
 	if err := s.tx.script(ctx, "SAVEPOINT batch"); err != nil {
 		return err
 	}
@@ -55,11 +55,11 @@ func (s *stage) Insert(ctx context.Context, b *batch.Batch) error {
 	return err
 }
 
-func (s *stage) Sift(ctx context.Context, b *batch.Batch, limit int) ([]sink.Refusal, error) {
+func (s *atomicLoad) Sift(ctx context.Context, b *batch.Batch, limit int) ([]sink.Refusal, error) {
 	return s.tx.Sift(ctx, s.table, b, limit)
 }
 
-func (s *stage) Publish(ctx context.Context, entries []sink.Entry) error {
+func (s *atomicLoad) Publish(ctx context.Context, entries []sink.Entry) error {
 	if s.ledger != nil && s.replacing {
 		if _, err := s.tx.Exec(ctx, "DELETE FROM "+s.ledger.name+" WHERE target = $1::oid", s.table.oid); err != nil {
 			return err
@@ -77,4 +77,4 @@ func (s *stage) Publish(ctx context.Context, entries []sink.Entry) error {
 	return s.tx.Commit(ctx)
 }
 
-func (s *stage) Close() { s.tx.Rollback() }
+func (s *atomicLoad) Close() { s.tx.Rollback() }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
 
@@ -161,4 +162,23 @@ func (tx *Tx) readTypes(ctx context.Context, tableOID string) (map[uint32]pgType
 		return nil, fmt.Errorf("reading column types: %w", err)
 	}
 	return types, nil
+}
+
+// serverZone returns the zone in which the server reads a time with no offset.
+func (tx *Tx) serverZone(ctx context.Context) (*time.Location, error) {
+	rows, err := tx.Query(ctx, `SELECT current_setting('TimeZone'),
+		extract(timezone FROM now())::int, count(DISTINCT extract(timezone FROM month))
+		FROM generate_series(now(), now() + interval '1 year', interval '1 month') month`)
+	if err != nil {
+		return nil, err
+	}
+	name, offset, offsetsInAYear := rows[0][0], rows[0][1], rows[0][2]
+	if zone, err := time.LoadLocation(name); err == nil {
+		return zone, nil
+	}
+	if offsetsInAYear == "1" {
+		return time.FixedZone(name, int(number(offset))), nil
+	}
+	return nil, failure(sink.Invalid,
+		"the server's time zone %q has no known rules; name one in the URL, as in ?timezone=Europe/Berlin", name)
 }

@@ -8,7 +8,6 @@ package pgcopy
 import (
 	"context"
 	"errors"
-	"fmt"
 	"regexp"
 	"sync"
 	"time"
@@ -169,23 +168,4 @@ func hangUp(conn *pgconn.PgConn) {
 	ctx, cancel := context.WithTimeout(context.Background(), cleanupTimeout)
 	defer cancel()
 	_ = conn.Close(ctx) // the socket closes whether or not the farewell is sent
-}
-
-// serverZone returns the zone in which the server reads a time with no offset.
-func serverZone(ctx context.Context, q Querier) (*time.Location, error) {
-	rows, err := q.Query(ctx, `SELECT current_setting('TimeZone'),
-		extract(timezone FROM now())::int, count(DISTINCT extract(timezone FROM month))
-		FROM generate_series(now(), now() + interval '1 year', interval '1 month') month`)
-	if err != nil {
-		return nil, err
-	}
-	name, offset, offsetsInAYear := rows[0][0], rows[0][1], rows[0][2]
-	if zone, err := time.LoadLocation(name); err == nil {
-		return zone, nil
-	}
-	if offsetsInAYear == "1" {
-		return time.FixedZone(name, int(number(offset))), nil
-	}
-	return nil, &sink.Error{Cause: sink.Invalid, Err: fmt.Errorf(
-		"the server's time zone %q has no known rules; name one in the URL, as in ?timezone=Europe/Berlin", name)}
 }

@@ -10,8 +10,8 @@ import (
 const (
 	// tileBytes of encoded rows stay in a core's cache.
 	tileBytes = 48 << 10
-	// minTileRows make the start of each column's loop worth its cost.
-	minTileRows = 16
+	// minTileRows make each column's loop, and its first miss in the cache, worth starting.
+	minTileRows = 64
 	// overrun is how far past its end the writing of a value may scribble.
 	overrun = 32
 )

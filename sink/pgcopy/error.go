@@ -17,8 +17,8 @@ import (
 // readOnly is the code with which a standby refuses to write.
 const readOnly = "25006"
 
-// SQLState returns the server's code for an error, or "" if it gave none.
-func SQLState(err error) string {
+// sqlState returns the server's code for an error, or "" if it gave none.
+func sqlState(err error) string {
 	if reply, ok := errors.AsType[*pgconn.PgError](err); ok {
 		return reply.Code
 	}

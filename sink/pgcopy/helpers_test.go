@@ -159,7 +159,7 @@ func (f *fixture) insertSifted(table sink.Table, b *batch.Batch) []sink.Refusal 
 
 func (f *fixture) begin() *Tx {
 	f.Helper()
-	tx, err := f.db.BeginTx(f.Context())
+	tx, err := f.db.beginTx(f.Context())
 	f.check(err)
 	f.Cleanup(tx.Rollback)
 	return tx

@@ -57,7 +57,7 @@ func (l *ledger) Read(ctx context.Context, files []string) (entries []sink.Entry
 			return err
 		}
 		rows, err = tx.Query(ctx, "SELECT "+strings.Join(sink.EntryColumns, ", ")+" FROM "+l.name+
-			" WHERE target = $1::oid AND (path = ANY ($2::text[]) OR name = ANY ($2::text[]))", l.table.oid, Array(files))
+			" WHERE target = $1::oid AND (path = ANY ($2::text[]) OR name = ANY ($2::text[]))", l.table.oid, arrayText(files))
 		return err
 	})
 	entries = make([]sink.Entry, len(rows))
@@ -128,7 +128,7 @@ func (l *ledger) insert(ctx context.Context, tx *Tx, entries []sink.Entry) (adde
 	}
 	args, arrays := []string{l.table.oid}, make([]string, len(columns))
 	for i, column := range columns {
-		args, arrays[i] = append(args, Array(column)), fmt.Sprintf("$%d::%s[]", i+2, entryColumnType(i))
+		args, arrays[i] = append(args, arrayText(column)), fmt.Sprintf("$%d::%s[]", i+2, entryColumnType(i))
 	}
 	// Where a trigger or rule sends the rows elsewhere, an empty table is no sign that they are gone.
 	diverted, names := "false", strings.Join(sink.EntryColumns, ", ")

@@ -71,7 +71,7 @@ func (t *Table) SetOffsets(ctx context.Context, in sink.Tx, group string, offset
 		nexts, versions = append(nexts, strconv.FormatInt(o.Next, 10)), append(versions, strconv.FormatInt(o.Version, 10))
 	}
 	set, err := tx.Exec(ctx, fmt.Sprintf(setOffsets, t.OffsetsTable()),
-		group, strconv.Itoa(offsetsFormat), Array(topics), Array(partitions), Array(nexts), Array(versions))
+		group, strconv.Itoa(offsetsFormat), arrayText(topics), arrayText(partitions), arrayText(nexts), arrayText(versions))
 	if err == nil && set != int64(len(offsets)) {
 		return sink.ErrOvertaken
 	}

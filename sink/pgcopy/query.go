@@ -8,13 +8,9 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 )
 
-// A Querier runs one statement at a time, alone (a Database) or in a transaction
-// (a Tx). Arguments and results are text, and NULL reads as the empty string.
-type Querier interface {
-	// Exec returns the number of rows that the statement affected.
-	Exec(ctx context.Context, sql string, args ...string) (int64, error)
-	Query(ctx context.Context, sql string, args ...string) ([][]string, error)
-}
+// Statements run one at a time, alone (on a Database) or in a transaction (on a Tx).
+// Arguments and results are text, and NULL reads as the empty string. Exec returns
+// the number of rows that the statement affected.
 
 // Exec runs a statement in a transaction of its own.
 func (db *Database) Exec(ctx context.Context, sql string, args ...string) (int64, error) {
@@ -84,8 +80,8 @@ func runOn(ctx context.Context, conn *pgconn.PgConn, sql string, args []string) 
 
 var arrayEscapes = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
 
-// Array spells values as an argument of any array type.
-func Array(values []string) string {
+// arrayText spells values as an argument of any array type.
+func arrayText(values []string) string {
 	quoted := make([]string, len(values))
 	for i, value := range values {
 		quoted[i] = `"` + arrayEscapes.Replace(value) + `"`

@@ -32,7 +32,7 @@ func (t *Table) DeleteRejects(ctx context.Context, tx sink.Tx, keys []sink.Rejec
 	}
 	deleted, err := tx.(*Tx).Exec(ctx, `DELETE FROM `+t.Name()+` WHERE (kafka_topic, kafka_partition, kafka_offset, batch_id)
 		IN (SELECT * FROM unnest($1::text[], $2::integer[], $3::bigint[], $4::text[]))`,
-		Array(topics), Array(partitions), Array(offsets), Array(batches))
+		arrayText(topics), arrayText(partitions), arrayText(offsets), arrayText(batches))
 	if err == nil && deleted < int64(len(keys)) {
 		return failure(sink.Unavailable, "someone else is removing rows from %s; try again", t.Name())
 	}

@@ -16,7 +16,7 @@ import (
 // Sift finds the rows that the server refuses, and stores nothing. Of two rows
 // with one unique key it refuses the later.
 func (t *Table) Sift(ctx context.Context, b *batch.Batch, limit int) ([]sink.Refusal, error) {
-	tx, err := t.db.BeginTx(ctx)
+	tx, err := t.db.beginTx(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -137,7 +137,7 @@ func (s *sifter) record(at place, err error) {
 	} else if value, ok := errors.AsType[*valueError](err); ok {
 		refusal.Column, refusal.Message = value.column, value.problem
 	}
-	if s.seesLaterRows && SQLState(err) == foreignKeyViolation {
+	if s.seesLaterRows && sqlState(err) == foreignKeyViolation {
 		s.orphans = append(s.orphans, refusal)
 		return
 	}

@@ -68,7 +68,7 @@ func (t *Table) read(ctx context.Context, tx *Tx, name string) (err error) {
 	major, _, _ := strings.Cut(tx.conn.ParameterStatus("server_version"), ".")
 	mapper.version, _ = strconv.Atoi(major)
 	if _, zoned := t.types[oidTimestampTZ]; zoned {
-		if mapper.zone, err = serverZone(ctx, tx); err != nil {
+		if mapper.zone, err = tx.serverZone(ctx); err != nil {
 			return err
 		}
 	}

@@ -22,15 +22,15 @@ type Tx struct {
 
 // Begin implements sink.Transactor.
 func (db *Database) Begin(ctx context.Context) (sink.Tx, error) {
-	tx, err := db.BeginTx(ctx)
+	tx, err := db.beginTx(ctx)
 	if err != nil {
 		return nil, err
 	}
 	return tx, nil
 }
 
-// BeginTx starts a transaction, which holds a connection until it ends.
-func (db *Database) BeginTx(ctx context.Context) (*Tx, error) {
+// beginTx starts a transaction, which holds a connection until it ends.
+func (db *Database) beginTx(ctx context.Context) (*Tx, error) {
 	conn, err := db.acquire(ctx)
 	if err != nil {
 		return nil, err
@@ -45,7 +45,7 @@ func (db *Database) BeginTx(ctx context.Context) (*Tx, error) {
 
 // Transact runs work in a transaction, and commits unless it fails.
 func (db *Database) Transact(ctx context.Context, work func(*Tx) error) error {
-	tx, err := db.BeginTx(ctx)
+	tx, err := db.beginTx(ctx)
 	if err != nil {
 		return err
 	}

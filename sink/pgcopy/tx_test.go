@@ -14,7 +14,7 @@ import (
 
 func TestArgumentsStayText(t *testing.T) {
 	values := []string{"", "NULL", `a"b\c`, "{x, y}", "'; --"}
-	rows, err := on15(t).db.Query(t.Context(), "SELECT v, v IS NULL, $2::text IS NULL FROM unnest($1::text[]) v", Array(values), "")
+	rows, err := on15(t).db.Query(t.Context(), "SELECT v, v IS NULL, $2::text IS NULL FROM unnest($1::text[]) v", arrayText(values), "")
 	testserver.Check(t, err)
 	if !slices.EqualFunc(rows, values, func(row []string, value string) bool { return slices.Equal(row, []string{value, "f", "f"}) }) {
 		t.Errorf("got %q", rows)
