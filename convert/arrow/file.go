@@ -123,7 +123,7 @@ func (f *File) cut(rows int, exact bool) (start, end int, weight float64) {
 		}
 	}
 	if weight > cast.MaxValue {
-		cast.Refuse("a row is larger than %d MiB", (cast.MaxValue+1)>>20)
+		cast.Refuse("a row is larger than %d MiB; split it", (cast.MaxValue+1)>>20)
 	}
 	f.row += rows
 	return start, f.row, weight

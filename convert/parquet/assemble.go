@@ -225,7 +225,7 @@ func (a *assembler) appendValues(v *cast.Vector, start, end int) {
 	from, last := spans[0].Start, spans[len(spans)-1]
 	shift := uint32(len(a.data)) - from
 	if a.data = append(a.data, v.Data[from:last.Start+last.Size]...); len(a.data) > 4*cast.MaxValue {
-		cast.Refuse("a few rows hold more than 1 GiB of text")
+		cast.Refuse("a few rows hold more than 1 GiB of text; write the file with smaller pages or values")
 	}
 	for _, span := range spans {
 		a.spans = append(a.spans, cast.Span{Start: span.Start + shift, Size: span.Size})

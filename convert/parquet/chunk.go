@@ -131,7 +131,7 @@ func (c *chunk) measure(rows, bytes int) (fit, entries int) {
 			return fit, entries
 		}
 		if -bytes > cast.MaxValue {
-			cast.Refuse("a row of the field %q is larger than %d MiB", c.leaf.path, (cast.MaxValue+1)>>20)
+			cast.Refuse("a row of the field %q is larger than %d MiB; split it", c.leaf.path, (cast.MaxValue+1)>>20)
 		}
 	}
 	return fit, entries

@@ -129,7 +129,7 @@ func refine(t, arrow *cast.Type) {
 func (r *schemaReader) enter() element {
 	e := r.rest[0]
 	if r.rest, r.path = r.rest[1:], append(r.path, e.name); len(r.path) > cast.MaxDepth {
-		cast.Refuse("the field %q is nested more than %d deep", r.path[0], cast.MaxDepth)
+		cast.Refuse("the field %q is nested more than %d deep; flatten it", r.path[0], cast.MaxDepth)
 	}
 	if e.logical == 0 && e.converted >= 0 && e.converted < len(converted) {
 		meaning := converted[e.converted]

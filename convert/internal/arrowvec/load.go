@@ -232,7 +232,7 @@ func spansOf[T int32 | int64](spans []cast.Span, offsets []T) (first, last int) 
 // checkSize takes the size of one value, or several that are ORed, and that of them all.
 func checkSize(one, all int64) {
 	if one > cast.MaxValue || all >= 1<<32-buffer.Spare {
-		cast.Refuse("a string or list is longer than %d MiB", (cast.MaxValue+1)>>20)
+		cast.Refuse("a string or list is longer than %d MiB; split it", (cast.MaxValue+1)>>20)
 	}
 }
 

@@ -89,7 +89,7 @@ func (b *budget) schema(t table) {
 
 func (b *budget) field(t table, depth int) {
 	if depth > 2*cast.MaxDepth { // a map takes two levels
-		cast.Refuse("a field is nested more than %d deep", cast.MaxDepth)
+		cast.Refuse("a field is nested more than %d deep; flatten it", cast.MaxDepth)
 	}
 	b.text(t, 0)
 	b.tables(t, 5, func(child table) { b.field(child, depth+1) })

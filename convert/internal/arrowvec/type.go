@@ -27,7 +27,7 @@ func structOf(fields []arrow.Field, depth int) *cast.Type {
 
 func fieldType(field arrow.Field, depth int) *cast.Type {
 	if depth > cast.MaxDepth {
-		cast.Refuse("the field %q is nested more than %d deep", field.Name, cast.MaxDepth)
+		cast.Refuse("the field %q is nested more than %d deep; flatten it", field.Name, cast.MaxDepth)
 	}
 	t := dataType(field.Type, depth)
 	extension, _ := field.Metadata.GetValue("ARROW:extension:name")

@@ -21,7 +21,7 @@ func (f *decoder) fill(v *Vector, column *batch.Column, notes []kernel.Note) []k
 	}
 	f.entries.Reset()
 	f.remarks.convert(f.flat, v.Dictionary, &f.entries)
-	GatherValues(column.Extend(v.Len, t.Width), f.entries.Data, t.Width, v.Indexes, v.States)
+	gatherValues(column.Extend(v.Len, t.Width), f.entries.Data, t.Width, v.Indexes, v.States)
 	return f.remarks.spread(v, notes)
 }
 

@@ -1,14 +1,11 @@
 package cast
 
 import (
-	"errors"
 	"fmt"
-	"runtime/debug"
 	"slices"
 
 	"millrace/batch"
 	"millrace/convert"
-	"millrace/internal/mapped"
 )
 
 const (
@@ -17,39 +14,6 @@ const (
 	// SampleRows is how many rows of a file are looked at for a new table.
 	SampleRows = 1 << 18
 )
-
-// A Refusal is the cause of a panic that Guard returns as it stands.
-type Refusal struct{ error }
-
-// Refuse abandons the work of the nearest Guard.
-func Refuse(format string, args ...any) { panic(Refusal{fmt.Errorf(format, args...)}) }
-
-// Guard runs work, which reads data of a format that nothing has checked. Such
-// code leaves bounds to the language, so that a panic means damaged data.
-func Guard(format string, work func()) (err error) {
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	defer func() {
-		cause := recover()
-		failure, _ := cause.(error)
-		if refusal, refused := errors.AsType[Refusal](failure); refused {
-			err = refusal.error
-		} else if mapped.IsFault(cause) {
-			err = mapped.ErrChanged
-		} else if cause != nil {
-			err = fmt.Errorf("the %s data is damaged (%.300s); fetch or write it again", format, fmt.Sprint(cause))
-		}
-	}()
-	work()
-	return nil
-}
-
-// Must abandons the work of the nearest Guard as damaged, if there is an error.
-func Must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 // NewFileRecord is NewRecord for a file, whose records have no bytes of their own.
 func NewFileRecord(m *convert.Mapping, t *Type) (*Record, error) {

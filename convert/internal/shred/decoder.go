@@ -37,8 +37,8 @@ type Layout struct {
 	seen   bool
 }
 
-// Bind matches a reader's fields with the table's columns.
-func Bind(m *convert.Mapping, reader Reader) (*Layout, error) {
+// bind matches a reader's fields with the table's columns.
+func bind(m *convert.Mapping, reader Reader) (*Layout, error) {
 	t := reader.Records(nil).Type
 	record, err := cast.NewRecord(m, t)
 	l := &Layout{Reader: reader, record: record}
@@ -51,14 +51,7 @@ func Bind(m *convert.Mapping, reader Reader) (*Layout, error) {
 }
 
 // Fields describes the fields of a reader as new columns.
-func Fields(reader Reader) []batch.Field {
-	t := reader.Records(nil).Type
-	fields := make([]batch.Field, len(t.Names))
-	for i, name := range t.Names {
-		fields[i] = batch.Field{Name: name, Type: t.Elems[i].Column()}
-	}
-	return fields
-}
+func Fields(reader Reader) []batch.Field { return reader.Records(nil).Type.Fields() }
 
 // Needs reports whether any column might take a field. With no mapping, all do.
 func Needs(m *convert.Mapping, name string) bool {

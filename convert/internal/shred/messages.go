@@ -18,13 +18,13 @@ type Finder interface {
 	Find(messages *sources.Messages, message *sources.Message) (l *Layout, start int, err error)
 }
 
-// NewLayout is Bind, with an error that is fit to reject messages. With no
+// NewLayout is bind, with an error that is fit to reject messages. With no
 // mapping, the layout is good only for its reader.
 func NewLayout(m *convert.Mapping, reader Reader) (*Layout, error) {
 	if m == nil {
 		return &Layout{Reader: reader}, nil
 	}
-	l, err := Bind(m, reader)
+	l, err := bind(m, reader)
 	if err != nil {
 		return nil, Unusable(err)
 	}
@@ -140,7 +140,7 @@ func (d *messageDecoder) plainKeyLayout(message *sources.Message) (l *Layout, er
 		r := &plainKeyReader{}
 		r.Root.Children = []cast.Vector{{Type: &cast.Type{Kind: cast.Text}}}
 		r.Borrow(&r.Root.Children[0])
-		Nest(&r.Root, cast.Struct, []string{KeyName(d.Mapping)})
+		Nest(&r.Root, cast.Struct, []string{keyName(d.Mapping)})
 		if d.plainKeys, err = NewLayout(d.Mapping, r); err != nil {
 			return nil, noKey
 		}
@@ -149,9 +149,9 @@ func (d *messageDecoder) plainKeyLayout(message *sources.Message) (l *Layout, er
 	return d.plainKeys, nil
 }
 
-// KeyName returns the name of a field that fills a key column, which is what a key
+// keyName returns the name of a field that fills a key column, which is what a key
 // that is no record stands for.
-func KeyName(m *convert.Mapping) string {
+func keyName(m *convert.Mapping) string {
 	for i, source := range m.Sources {
 		if m.Schema.Fields[i].Key && source.Kind == convert.FromField {
 			return source.Path[0]
