@@ -1,6 +1,7 @@
 package native
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -11,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"millrace/internal/testserver"
@@ -112,6 +114,22 @@ func (c cluster) testIngestd(t *testing.T) {
 	s.exits(s.start("run", "--drain"), 0)
 	c.expectPlaced(t, key, 1485)
 	expect(t, c[1], "SELECT count(), uniqExact(kafka_value) FROM clusterAllReplicas(uneven, default, t_rejects)", "15\t15")
+
+	// With the group forgotten, the messages are loaded again only if the shards are empty.
+	for _, statement := range []string{"SELECT 1", "TRUNCATE TABLE t_local"} {
+		c.each(t, statement)
+		deleted, err := kadm.NewClient(s.Broker.Client(t)).DeleteGroup(t.Context(), "p")
+		testserver.Check(t, errors.Join(err, deleted.Err))
+		s.exits(s.start("run", "--drain"), 0)
+		c.expectPlaced(t, key, 1485)
+	}
+}
+
+// The server has no Keeper, so it can parse this statement but not run it.
+func TestProgressTableOnACluster(t *testing.T) {
+	server := chtest.NewDatabase(t)
+	sql := progressTable{&DB{cluster: "c"}, tableName{"db", "p"}}.createSQL()
+	expect(t, server, "SELECT formatQuerySingleLine("+Quote(sql)+") LIKE '% ON CLUSTER c %ReplicatedReplacingMergeTree(%, version)%'", "1")
 }
 
 func TestIngestdStopsAtFailingViewAndGoesOn(t *testing.T) {
