@@ -7,6 +7,7 @@ package sink
 
 import (
 	"context"
+	"time"
 
 	"millrace/batch"
 )
@@ -49,9 +50,16 @@ type Table interface {
 	AddColumns(ctx context.Context, columns []ColumnSpec) error
 }
 
-// A Partitioner is a table that may store each insert as a part in each of its partitions.
-type Partitioner interface {
-	Partitioned() bool
+// A Coster is a table that knows what an insert costs besides its rows.
+type Coster interface {
+	InsertCost() InsertCost
+}
+
+// An InsertCost is a guide to how large batches should be, and how many in flight.
+type InsertCost struct {
+	// Partitioned says that each insert may make a part in each partition.
+	Partitioned bool
+	RoundTrip   time.Duration
 }
 
 // A Refusal is a row that only the server could tell was bad.

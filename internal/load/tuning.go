@@ -20,9 +20,10 @@ const (
 	// ClickHouse stores an insert on one core, and sorts a batch of this size within its caches.
 	clickHouseBatchRows  = 4 << 20
 	clickHouseBatchBytes = 32 << 20
-	// Two writers more than cores keep those busy while batches wait for the network.
-	waitingWriters       = 2
-	maxClickHouseWriters = 7
+	// Writers beyond one a core keep the cores busy while batches wait for answers, and a far server needs more.
+	nearWaiting, farWaiting = 2, 4
+	farRoundTrip            = 10 * time.Millisecond
+	maxClickHouseWriters    = 7
 	// It also pays in each insert for every partition and every stream of a column. With
 	// manyStreams, or partitions, batches are as large as the budget allows fewer writers.
 	manyStreams     = 100
@@ -86,11 +87,10 @@ type Tuning struct {
 // withDefaults fills in the sizes that suit a table, which is nil if it is only imagined.
 func (t Tuning) withDefaults(table sink.Table, transactions bool) Tuning {
 	cores := runtime.GOMAXPROCS(0)
-	rows, bytes, writers := clickHouseBatchRows, clickHouseBatchBytes, min(cores+waitingWriters, maxClickHouseWriters)
-	if transactions {
-		rows, bytes, writers = postgresBatchRows, postgresBatchBytes, min(max(postgresWriters, cores), maxPostgresWriters)
-	} else if table != nil && insertsAreCostly(table) {
-		bytes, writers = math.MaxInt, min(max(2, cores/2), maxLargeWriters)
+	rows, bytes, writers := postgresBatchRows, postgresBatchBytes, min(max(postgresWriters, cores), maxPostgresWriters)
+	if !transactions {
+		rows = clickHouseBatchRows
+		bytes, writers = clickHouseSizes(table, cores)
 	}
 	memory := cmp.Or(t.Memory, DefaultMemory)
 	return Tuning{
@@ -104,15 +104,22 @@ func (t Tuning) withDefaults(table sink.Table, transactions bool) Tuning {
 	}
 }
 
-func insertsAreCostly(table sink.Table) bool {
-	if partitioner, ok := table.(sink.Partitioner); ok && partitioner.Partitioned() {
-		return true
-	}
+func clickHouseSizes(table sink.Table, cores int) (bytes, writers int) {
+	var cost sink.InsertCost
 	total := 0
-	for _, field := range table.Schema().Fields {
-		total += streams(field.Type)
+	if coster, ok := table.(sink.Coster); ok {
+		cost = coster.InsertCost()
+		for _, field := range table.Schema().Fields {
+			total += streams(field.Type)
+		}
 	}
-	return total >= manyStreams
+	switch {
+	case cost.Partitioned || total >= manyStreams:
+		return math.MaxInt, min(max(2, cores/2), maxLargeWriters)
+	case cost.RoundTrip >= farRoundTrip:
+		return clickHouseBatchBytes, min(cores+farWaiting, maxClickHouseWriters)
+	}
+	return clickHouseBatchBytes, min(cores+nearWaiting, maxClickHouseWriters)
 }
 
 func streams(t *batch.Type) int {

@@ -26,7 +26,8 @@ type DB struct {
 	// cluster, if set, is where DDL runs.
 	cluster      string
 	types        chtype.Parser
-	major, minor int // of the server's version
+	major, minor int           // of the server's version
+	roundTrip    time.Duration // of the first query
 }
 
 // Open connects to a clickhouse:// or clickhouses:// URL.
@@ -59,7 +60,9 @@ func open(ctx context.Context, c *config) (*DB, error) {
 
 // learnServer also proves the URL's settings, which the server checks with each query.
 func (db *DB) learnServer(ctx context.Context, h *host, conn *wire.Conn) error {
+	start := time.Now()
 	rows, err := conn.Select(ctx, h.statement(ctx, "SELECT currentDatabase(), timezone(), version()"), nil)
+	db.roundTrip = time.Since(start)
 	if err != nil {
 		return err
 	}

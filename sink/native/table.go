@@ -160,8 +160,11 @@ func (t *Table) Name() string { return t.name.String() }
 // Schema lists the columns that an insert can fill.
 func (t *Table) Schema() *batch.Schema { return t.schema }
 
-// Partitioned implements sink.Partitioner.
-func (t *Table) Partitioned() bool { return t.definition.partitionKey != "" }
+// InsertCost implements sink.Coster.
+func (t *Table) InsertCost() sink.InsertCost {
+	key := t.definition.partitionKey
+	return sink.InsertCost{Partitioned: key != "" && key != "tuple()", RoundTrip: t.db.roundTrip}
+}
 
 // Changed reports whether any column, type or default has changed, or the shards that
 // we divide rows among. It costs one round trip, and another for the shards.
