@@ -83,10 +83,12 @@ func (l *loader) readAs(recorded string, options convert.Options, headerBytes in
 	if r.HeaderBytes != headerBytes || !slices.Equal(r.Fields, l.Convert.Header) {
 		return m, fmt.Errorf("%w: its header or its fields' names differed", errMisread)
 	}
-	m.Columns, m.only = map[string]convert.Source{}, r.Only
-	for name, flag := range r.Columns {
-		kind := convert.SourceKind(max(0, slices.Index(columnFlags, flag.Flag)))
-		m.Columns[name] = convert.Source{Kind: kind, Path: flag.Field, Text: flag.Value}
+	if !sameColumns(recorded, l.readingOf(m, 0)) {
+		m.Columns, m.only = map[string]convert.Source{}, r.Only
+		for name, flag := range r.Columns {
+			kind := convert.SourceKind(max(0, slices.Index(columnFlags, flag.Flag)))
+			m.Columns[name] = convert.Source{Kind: kind, Path: flag.Field, Text: flag.Value}
+		}
 	}
 	m.Values = convert.Values{Exact: options.Values.Exact, Nulls: r.Nulls, FirstYear: r.FirstYear}
 	if r.Timezone != "" {

@@ -42,7 +42,7 @@ func (t *Table) Stage(ctx context.Context, name string, replace sink.Replacement
 	}
 	copied := *t
 	copied.name.table = prefix + strings.ToLower(rand.Text()[:8])
-	if err := t.db.Exec(ctx, "CREATE TABLE "+copied.name.sql()+" AS "+t.name.sql()); err != nil {
+	if err := t.db.exec(ctx, "CREATE TABLE "+copied.name.sql()+" AS "+t.name.sql()); err != nil {
 		return nil, err
 	}
 	s := &stage{Table: &copied, target: t, replace: replace}
@@ -51,8 +51,8 @@ func (t *Table) Stage(ctx context.Context, name string, replace sink.Replacement
 }
 
 func (t *Table) dropStages(ctx context.Context, prefix string) error {
-	left, err := t.db.Query(ctx, "SELECT name FROM system.tables WHERE database = "+Quote(t.name.database)+
-		" AND startsWith(name, "+Quote(prefix)+")")
+	left, err := t.db.query(ctx, "SELECT name FROM system.tables WHERE database = "+quote(t.name.database)+
+		" AND startsWith(name, "+quote(prefix)+")")
 
 	for _, row := range left {
 		err = errors.Join(err, t.db.drop(ctx, tableName{database: t.name.database, table: row[0]}))
@@ -61,7 +61,7 @@ func (t *Table) dropStages(ctx context.Context, prefix string) error {
 }
 
 func (db *DB) drop(ctx context.Context, name tableName) error {
-	return db.Exec(ctx, "DROP TABLE IF EXISTS "+name.sql()+" SETTINGS max_table_size_to_drop = 0")
+	return db.exec(ctx, "DROP TABLE IF EXISTS "+name.sql()+" SETTINGS max_table_size_to_drop = 0")
 }
 
 func (s *stage) Publish(ctx context.Context, entries []sink.Entry) error {
@@ -79,7 +79,7 @@ func (s *stage) Publish(ctx context.Context, entries []sink.Entry) error {
 
 // exchange leaves the old rows in the stage. They take the table's UUID with them, if it has one.
 func (s *stage) exchange(ctx context.Context, entries []sink.Entry) error {
-	if err := s.db.Exec(ctx, "EXCHANGE TABLES "+s.name.sql()+" AND "+s.target.name.sql()); err != nil || s.ledger == nil {
+	if err := s.db.exec(ctx, "EXCHANGE TABLES "+s.name.sql()+" AND "+s.target.name.sql()); err != nil || s.ledger == nil {
 		return err
 	}
 	d, err := s.db.define(ctx, s.target.name)
@@ -95,12 +95,12 @@ func (s *stage) exchange(ctx context.Context, entries []sink.Entry) error {
 
 // replacePartitions swaps each partition at once, but one after another. Running it again repairs a failure between two.
 func (s *stage) replacePartitions(ctx context.Context, entries []sink.Entry) error {
-	partitions, err := s.db.Query(ctx, "SELECT DISTINCT _partition_id FROM "+s.name.sql())
+	partitions, err := s.db.query(ctx, "SELECT DISTINCT _partition_id FROM "+s.name.sql())
 	if err != nil {
 		return err
 	}
 	for i, row := range partitions {
-		if err := s.db.Exec(ctx, "ALTER TABLE "+s.target.name.sql()+" REPLACE PARTITION ID "+Quote(row[0])+" FROM "+s.name.sql()); err != nil {
+		if err := s.db.exec(ctx, "ALTER TABLE "+s.target.name.sql()+" REPLACE PARTITION ID "+quote(row[0])+" FROM "+s.name.sql()); err != nil {
 			return &sink.Error{Cause: sink.CauseOf(err), InDoubt: i > 0 || sink.InDoubt(err), Err: err}
 		}
 	}
@@ -118,7 +118,7 @@ func (s *stage) attach(ctx context.Context, entries []sink.Entry) error {
 			return beforePublishing(errors.Join(err, s.ledger.Write(ctx, sink.InState(sink.Withdrawn, entries))))
 		}
 	}
-	if err := s.db.Exec(ctx, "ALTER TABLE "+s.target.name.sql()+" ATTACH PARTITION ALL FROM "+s.name.sql()); err != nil {
+	if err := s.db.exec(ctx, "ALTER TABLE "+s.target.name.sql()+" ATTACH PARTITION ALL FROM "+s.name.sql()); err != nil {
 		if len(entries) > 0 && !sink.InDoubt(err) {
 			_ = s.ledger.Write(ctx, sink.InState(sink.Withdrawn, entries)) // else the next run finds it in doubt, which is safe
 		}

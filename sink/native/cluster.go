@@ -25,15 +25,14 @@ type replica struct {
 }
 
 func (h *host) shards(ctx context.Context, cluster string) ([]shard, error) {
-	name := Quote(cluster)
+	name := quote(cluster)
 	if macro, ok := strings.CutPrefix(cluster, "{"); ok {
-		name = "getMacro(" + Quote(strings.TrimSuffix(macro, "}")) + ")"
+		name = "getMacro(" + quote(strings.TrimSuffix(macro, "}")) + ")"
 	}
 	rows, err := h.query(ctx, "SELECT shard_num, shard_weight, host_name, port, is_local FROM system.clusters WHERE cluster = "+
 		name+" ORDER BY shard_num, replica_num")
-
 	if err == nil && len(rows) == 0 {
-		err = errorf(sink.Invalid, "ClickHouse at %s has no cluster %s", h.addr, Quote(cluster))
+		err = errorf(sink.Invalid, "ClickHouse at %s has no cluster %s", h.addr, quote(cluster))
 	}
 	var shards []shard
 	for i, row := range rows {
@@ -204,8 +203,8 @@ func (t *Table) problemWithShards(ctx context.Context, reached []definition, i i
 	if err != nil || allReplicated(behind) {
 		return "", err
 	}
-	toOne, err := d.site.number(ctx, "SELECT max(internal_replication) FROM system.clusters WHERE cluster = "+Quote(target.cluster))
-	if toOne == 0 && Code(err) == 0 {
+	toOne, err := d.site.number(ctx, "SELECT max(internal_replication) FROM system.clusters WHERE cluster = "+quote(target.cluster))
+	if toOne == 0 && errorCode(err) == 0 {
 		return "", err
 	}
 	return fmt.Sprintf("table %s writes to any one replica of a shard, but %s or a table that it feeds is not replicated: use Replicated engines", d.name, target.local), nil

@@ -186,7 +186,7 @@ func (c cluster) testViews(t *testing.T) {
 			c.each(t, "CREATE MATERIALIZED VIEW v TO regrouped AS SELECT n FROM "+source)
 			table := c.open(t, 0, "")
 			insert(t, table, "token", numbered(0, 100)...)
-			expect(t, c[0], "SELECT count(), countIf(_shard_num = if(n < 30, 1, 2)), "+Quote(key+source)+" FROM regrouped", "100\t100\t"+key+source)
+			expect(t, c[0], "SELECT count(), countIf(_shard_num = if(n < 30, 1, 2)), "+quote(key+source)+" FROM regrouped", "100\t100\t"+key+source)
 			if d, exact := deduplication(t, table), source == "t" && key != "rand()"; (d.Window > 0) != exact {
 				t.Errorf("by %s, with a view on %s: %+v", key, source, d)
 			}
@@ -243,7 +243,7 @@ func (c cluster) testDDL(t *testing.T) {
 	db, spec := openDB(t, c[0].URL+"?cluster=uneven"), sink.TableSpec{Name: "made", Columns: columns}
 	sql, err := db.CreateSQL(spec)
 	testserver.Check(t, err)
-	expect(t, c[0], "SELECT formatQuerySingleLine("+Quote(sql)+") LIKE '% ON CLUSTER uneven %ENGINE = ReplicatedMergeTree(%'", "1")
+	expect(t, c[0], "SELECT formatQuerySingleLine("+quote(sql)+") LIKE '% ON CLUSTER uneven %ENGINE = ReplicatedMergeTree(%'", "1")
 	if err := db.Create(t.Context(), spec); !lacksClusterDDL(err) {
 		t.Errorf("got %v, want the server to miss its Keeper", err)
 	}
@@ -251,7 +251,7 @@ func (c cluster) testDDL(t *testing.T) {
 
 func (c cluster) testHome(t *testing.T) {
 	homeOf := func(table *Table) string {
-		home, err := table.Home(t.Context())
+		home, err := table.findHome(t.Context())
 		testserver.Check(t, err)
 		return home.hosts[0].addr
 	}
@@ -353,7 +353,7 @@ func (c cluster) testKilledHost(t *testing.T) {
 	for _, table := range []*Table{table, process(0, 1), process(1, 0)} {
 		expectError(t, table.Insert(t.Context(), batchOf(table, before, row{1})), sink.Unavailable, false, "waits for "+c[0].Server.Addr)
 	}
-	if _, err := table.Home(t.Context()); sink.CauseOf(err) != sink.Unavailable {
+	if _, err := table.findHome(t.Context()); sink.CauseOf(err) != sink.Unavailable {
 		t.Errorf("the home failed over: %v", err)
 	}
 	during := sink.NewToken(t.Context(), table)

@@ -30,7 +30,7 @@ func (db *DB) CreateSQL(spec sink.TableSpec) (string, error) {
 		columns = append(columns, "    "+columnSQL(c))
 	}
 	for _, k := range spec.Key {
-		key = append(key, QuoteName(k))
+		key = append(key, quoteName(k))
 	}
 	if slices.ContainsFunc(spec.Columns, func(c sink.ColumnSpec) bool {
 		return slices.Contains(spec.Key, c.Name) && strings.Contains(chtype.Spell(c.Type), "Nullable(")
@@ -41,13 +41,13 @@ func (db *DB) CreateSQL(spec sink.TableSpec) (string, error) {
 		name.sql(), onCluster(db.cluster), strings.Join(columns, ",\n"), engine, strings.Join(key, ", "), settings), nil
 }
 
-func columnSQL(c sink.ColumnSpec) string { return QuoteName(c.Name) + " " + chtype.Spell(c.Type) }
+func columnSQL(c sink.ColumnSpec) string { return quoteName(c.Name) + " " + chtype.Spell(c.Type) }
 
 func onCluster(cluster string) string {
 	if cluster == "" {
 		return ""
 	}
-	return " ON CLUSTER " + Quote(cluster)
+	return " ON CLUSTER " + quote(cluster)
 }
 
 // Create makes a table that drops repeated batches, unless it exists.
@@ -57,7 +57,7 @@ func (db *DB) Create(ctx context.Context, spec sink.TableSpec) error {
 		return err
 	}
 	if db.cluster != "" {
-		return db.Exec(ctx, sql)
+		return db.exec(ctx, sql)
 	}
 	return execOnEach(ctx, db.hosts, sql)
 }
@@ -91,7 +91,7 @@ func (t *Table) AddColumns(ctx context.Context, columns []sink.ColumnSpec) error
 		return "ALTER TABLE " + name.sql() + onCluster(cluster) + strings.Join(actions, ",")
 	}
 	if d := t.distribution; d != nil {
-		err := t.db.Exec(ctx, alter(d.local, d.cluster))
+		err := t.db.exec(ctx, alter(d.local, d.cluster))
 		if lacksClusterDDL(err) && d.direct != nil {
 			for _, replicas := range d.direct {
 				if err = execOnEach(ctx, replicas, alter(d.local, "")); err != nil {
@@ -104,7 +104,7 @@ func (t *Table) AddColumns(ctx context.Context, columns []sink.ColumnSpec) error
 		}
 	}
 	if t.db.cluster != "" {
-		return t.db.Exec(ctx, alter(t.name, t.db.cluster))
+		return t.db.exec(ctx, alter(t.name, t.db.cluster))
 	}
 	return execOnEach(ctx, t.db.hosts, alter(t.name, ""))
 }

@@ -97,9 +97,9 @@ func (db *DB) Close() error {
 	return nil
 }
 
-// Query runs a SELECT with a small result and returns its values as text. Booleans,
+// query runs a SELECT with a small result and returns its values as text. Booleans,
 // dates and times give their stored number, and NULL is \N. Select composite types with toString.
-func (db *DB) Query(ctx context.Context, sql string) (rows [][]string, err error) {
+func (db *DB) query(ctx context.Context, sql string) (rows [][]string, err error) {
 	err = tryEach(ctx, db.hosts, func(h *host) error {
 		rows, err = h.query(ctx, sql)
 		return err
@@ -107,8 +107,8 @@ func (db *DB) Query(ctx context.Context, sql string) (rows [][]string, err error
 	return rows, err
 }
 
-// Exec runs DDL, or an INSERT ... SELECT, on the first host that answers. It never runs it twice.
-func (db *DB) Exec(ctx context.Context, sql string) error {
+// exec runs DDL, or an INSERT ... SELECT, on the first host that answers. It never runs it twice.
+func (db *DB) exec(ctx context.Context, sql string) error {
 	var doubt error
 	err := tryEach(ctx, db.hosts, func(h *host) error {
 		err := h.exec(ctx, sql)
@@ -119,9 +119,3 @@ func (db *DB) Exec(ctx context.Context, sql string) error {
 	})
 	return cmp.Or(doubt, err)
 }
-
-// Quote returns s as an SQL string literal.
-func Quote(s string) string { return chtype.Quote(s) }
-
-// QuoteName returns s as an SQL identifier.
-func QuoteName(s string) string { return chtype.QuoteName(s) }

@@ -183,7 +183,7 @@ func (d definition) setting(ctx context.Context, name string) (int, error) {
 	if d.replicated() {
 		defaults = "replicated_merge_tree_settings"
 	}
-	n, err := d.site.number(ctx, "SELECT min(toInt64(value))"+d.site.system(defaults)+" WHERE name = "+Quote(name))
+	n, err := d.site.number(ctx, "SELECT min(toInt64(value))"+d.site.system(defaults)+" WHERE name = "+quote(name))
 	return int(n), err
 }
 

@@ -26,7 +26,7 @@ func (db *DB) isEmpty(ctx context.Context, d definition) (bool, error) {
 	if engine == "Distributed" {
 		sql += " SETTINGS max_replica_delay_for_distributed_queries = 1, fallback_to_stale_replicas_for_distributed_queries = 0"
 	}
-	switch rows, err := db.Query(ctx, sql); {
+	switch rows, err := db.query(ctx, sql); {
 	case sink.CauseOf(err) == sink.Denied:
 		return false, nil
 	case err != nil || len(rows) > 0:
@@ -46,7 +46,7 @@ func (db *DB) checkCaughtUp(ctx context.Context, name tableName, engine string) 
 	if !strings.HasPrefix(engine, "Replicated") {
 		return nil
 	}
-	rows, err := db.Query(ctx, "SELECT 1 FROM system.replicas"+name.where("table")+
+	rows, err := db.query(ctx, "SELECT 1 FROM system.replicas"+name.where("table")+
 		" AND (is_readonly OR inserts_in_queue > 0 OR log_max_index > 0 AND log_pointer <= log_max_index)")
 	if len(rows) > 0 {
 		return fmt.Errorf("this replica is behind the others; run the command again after SYSTEM SYNC REPLICA %s", name.sql())
@@ -73,7 +73,7 @@ func (db *DB) hidesRows(ctx context.Context, d definition) (bool, error) {
 }
 
 func (db *DB) count(ctx context.Context, sql string) (int64, error) {
-	rows, err := db.Query(ctx, sql)
+	rows, err := db.query(ctx, sql)
 	if err != nil || len(rows) == 0 {
 		return 0, err
 	}

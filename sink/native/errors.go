@@ -48,13 +48,13 @@ var causes = map[int]sink.Cause{
 }
 
 // lacksClusterDDL reports whether the server has no queue for ON CLUSTER, as when there is no Keeper.
-func lacksClusterDDL(err error) bool { return Code(err) == 139 || Code(err) == 392 }
+func lacksClusterDDL(err error) bool { return errorCode(err) == 139 || errorCode(err) == 392 }
 
 // cutShort reports whether a code means that input ended early: ours, or a string that a function parses.
 func cutShort(code int) bool { return code == 32 || code == 33 }
 
-// Code returns the server's error code in err, or 0 if it has none.
-func Code(err error) int {
+// errorCode returns the server's error code in err, or 0 if it has none.
+func errorCode(err error) int {
 	if e, ok := errors.AsType[*wire.Exception](err); ok {
 		return e.Code
 	}
@@ -79,7 +79,7 @@ func causeOf(err error) sink.Cause {
 	}
 	switch {
 	case is[*wire.Exception](err):
-		return causes[Code(err)]
+		return causes[errorCode(err)]
 	case is[*wire.SchemaError](err):
 		return sink.Changed
 	case is[wire.ProtocolError](err), is[tls.RecordHeaderError](err), errors.Is(err, mapped.ErrChanged), errors.Is(err, syscall.EFAULT):

@@ -9,10 +9,10 @@ import (
 	"millrace/sink"
 )
 
-// Home returns the one server that keeps the bookkeeping for this table, with the database
+// findHome returns the one server that keeps the bookkeeping for this table, with the database
 // for it as its default. It is the same whichever of the table's hosts the URL names, and
 // it never fails over: another server would not know what was loaded. It needs no closing.
-func (t *Table) Home(ctx context.Context) (*DB, error) {
+func (t *Table) findHome(ctx context.Context) (*DB, error) {
 	home := *t.db
 	home.cluster, home.database = "", t.name.database
 	candidates, err := t.clusterHomes(ctx)
@@ -54,7 +54,7 @@ func (t *Table) hasEntriesAt(ctx context.Context, home *DB) (bool, error) {
 		return false, err
 	}
 	ledger := tableName{home.database, sink.LedgerTable}
-	rows, err := home.Query(ctx, "SELECT 1 FROM "+ledger.sql()+" WHERE target = "+Quote(d.ledgerTarget())+" LIMIT 1")
+	rows, err := home.query(ctx, "SELECT 1 FROM "+ledger.sql()+" WHERE target = "+quote(d.ledgerTarget())+" LIMIT 1")
 	if sink.CauseOf(err) == sink.Missing {
 		return false, nil
 	}
@@ -91,7 +91,7 @@ func (t *Table) clusterHomes(ctx context.Context) (hosts []*host, err error) {
 		probe := func() error { _, err := hosts[0].query(ctx, "SELECT 1"); return err }
 		if err = probe(); sink.CauseOf(err) == sink.Unavailable {
 			// It is out of our reach, and not just down, if it answers the entry host and still not us.
-			if _, down := entry.query(ctx, "SELECT 1 FROM clusterAllReplicas("+Quote(cluster)+", system, one)"); down != nil {
+			if _, down := entry.query(ctx, "SELECT 1 FROM clusterAllReplicas("+quote(cluster)+", system, one)"); down != nil {
 				return fmt.Errorf("the record of loads into %s is kept on the first replica of cluster %s "+
 					"(if that is never within reach, add only_listed_hosts=1 to the URL): %w", t.name, cluster, err)
 			}
@@ -114,7 +114,6 @@ func (t *Table) homeShard(ctx context.Context, entry *host) (cluster string, hom
 	} else if cluster = t.db.cluster; cluster == "" {
 		rows, err := entry.query(ctx, "SELECT cluster FROM system.clusters GROUP BY cluster, shard_num "+
 			"HAVING max(is_local) AND count() > 1 ORDER BY count(), cluster LIMIT 1")
-
 		if err != nil || len(rows) == 0 {
 			return "", shard{}, err
 		}

@@ -59,7 +59,7 @@ func (h *host) use(ctx context.Context, exchange func(*wire.Conn) (inDoubt bool,
 			return nil
 		}
 		conn.Close()
-		broken := Code(err) == 0 && causeOf(err) == sink.Unavailable && !errors.Is(err, os.ErrDeadlineExceeded)
+		broken := errorCode(err) == 0 && causeOf(err) == sink.Unavailable && !errors.Is(err, os.ErrDeadlineExceeded)
 		if !reused || !broken || inDoubt || ctx.Err() != nil {
 			return h.failed(ctx, err, inDoubt)
 		}
@@ -176,7 +176,7 @@ func (h *host) exec(ctx context.Context, sql string) error {
 			return false, err
 		}
 		_, err := conn.Select(ctx, h.statement(ctx, sql), nil)
-		return Code(err) == 0 || causeOf(err) == sink.Unavailable, err
+		return errorCode(err) == 0 || causeOf(err) == sink.Unavailable, err
 	})
 }
 

@@ -129,7 +129,7 @@ func (c cluster) testIngestd(t *testing.T) {
 func TestProgressTableOnACluster(t *testing.T) {
 	server := chtest.NewDatabase(t)
 	sql := progressTable{&DB{cluster: "c"}, tableName{"db", "p"}}.createSQL()
-	expect(t, server, "SELECT formatQuerySingleLine("+Quote(sql)+") LIKE '% ON CLUSTER c %ReplicatedReplacingMergeTree(%, version)%'", "1")
+	expect(t, server, "SELECT formatQuerySingleLine("+quote(sql)+") LIKE '% ON CLUSTER c %ReplicatedReplacingMergeTree(%, version)%'", "1")
 }
 
 func TestIngestdStopsAtFailingViewAndGoesOn(t *testing.T) {

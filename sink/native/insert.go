@@ -54,7 +54,7 @@ func (h *host) insert(ctx context.Context, target tableName, s *shape, token str
 		delivered, err = conn.Insert(ctx, q, data)
 		return delivered, err
 	})
-	if Code(err) == 0 {
+	if errorCode(err) == 0 {
 		return err
 	}
 	return s.explain(ctx, err, delivered, s.table.distribution == nil || target != s.table.name)

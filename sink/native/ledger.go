@@ -73,7 +73,7 @@ func (l *ledger) create(ctx context.Context) error {
 	if l.home.since(26, 7) {
 		sql += " SETTINGS auto_statistics_types = ''"
 	}
-	_, err := l.home.Query(ctx, sql) // it is safe to repeat
+	_, err := l.home.query(ctx, sql) // it is safe to repeat
 	if err != nil && sink.CauseOf(err) == sink.Invalid {
 		return &sink.Error{Cause: sink.Denied, Err: err} // the database takes no such table
 	}
@@ -82,7 +82,7 @@ func (l *ledger) create(ctx context.Context) error {
 
 // selectRows reads the table's rows that meet a condition. More threads would cost more than they save.
 func (l *ledger) selectRows(ctx context.Context, columns, condition string) ([][]string, error) {
-	return l.home.Query(ctx, "SELECT "+columns+" FROM "+l.name.sql()+" WHERE target = "+Quote(l.target)+condition+" SETTINGS max_threads = 1")
+	return l.home.query(ctx, "SELECT "+columns+" FROM "+l.name.sql()+" WHERE target = "+quote(l.target)+condition+" SETTINGS max_threads = 1")
 }
 
 func (l *ledger) CheckClaim(ctx context.Context, entries []sink.Entry) error {
@@ -93,7 +93,7 @@ func (l *ledger) CheckClaim(ctx context.Context, entries []sink.Entry) error {
 	// Grouping on the server would cost several times as much as this plain read.
 	rows, err := l.selectRows(ctx, "path, generation, range_start, token, run", fmt.Sprintf(
 		" AND path BETWEEN %s AND %s AND epoch = %d AND range_start < range_end AND token != %s",
-		Quote(lowest), Quote(highest), l.epoch, Quote(entries[0].Token)))
+		quote(lowest), quote(highest), l.epoch, quote(entries[0].Token)))
 	if len(rows) == 0 {
 		return err
 	}

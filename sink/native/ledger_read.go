@@ -22,7 +22,7 @@ func (l *ledger) Read(ctx context.Context, files []string) (_ []sink.Entry, err 
 	if l.table.db.hosts[0].ancient {
 		return nil, errorf(sink.Denied, "that needs ClickHouse 21.4 or later")
 	}
-	if l.home, err = l.table.Home(ctx); err != nil {
+	if l.home, err = l.table.findHome(ctx); err != nil {
 		return nil, err
 	}
 	d, err := l.table.definitionAt(ctx, l.home)
@@ -59,7 +59,7 @@ func (l *ledger) latestEpoch(ctx context.Context) (latest [][]string, err error)
 		return err
 	}, func() error {
 		// A server that is too old for this statement says so at the first claim instead.
-		if rows, err := l.home.Query(ctx, "CHECK GRANT INSERT ON "+l.name.sql()); err == nil && len(rows) == 1 && rows[0][0] == "0" {
+		if rows, err := l.home.query(ctx, "CHECK GRANT INSERT ON "+l.name.sql()); err == nil && len(rows) == 1 && rows[0][0] == "0" {
 			return errorf(sink.Denied, "this user needs SELECT and INSERT on %s", l.name)
 		}
 		return nil
@@ -103,12 +103,12 @@ func (l *ledger) readSettled(ctx context.Context, files []string, d definition) 
 func (l *ledger) awaitInserts(ctx context.Context, claims []sink.Entry) error {
 	var tokens []string
 	for _, claim := range claims {
-		tokens = append(tokens, Quote(claim.Token))
+		tokens = append(tokens, quote(claim.Token))
 	}
 	slices.Sort(tokens)
 	sql := "SELECT 1 FROM system.processes WHERE Settings['" + tokenSetting + "'] IN (" + strings.Join(slices.Compact(tokens), ", ") + ") LIMIT 1"
 	for {
-		running, err := l.home.Query(ctx, sql)
+		running, err := l.home.query(ctx, sql)
 		if sink.CauseOf(err) == sink.Denied {
 			return clock.Sleep(ctx, sink.ClaimGrace*time.Second)
 		}
@@ -126,7 +126,7 @@ func (l *ledger) awaitInserts(ctx context.Context, claims []sink.Entry) error {
 func (l *ledger) entries(ctx context.Context, files []string) ([]sink.Entry, error) {
 	wanted, quoted := map[string]bool{}, make([]string, len(files))
 	for i, file := range files {
-		wanted[file], quoted[i] = true, Quote(file)
+		wanted[file], quoted[i] = true, quote(file)
 	}
 	filter := ""
 	if list := strings.Join(quoted, ", "); len(list) <= maxFilterBytes {

@@ -79,7 +79,7 @@ func TestPasswords(t *testing.T) {
 	db := openDB(t, bare+"?password_file="+file)
 	_ = db.Close() // each call now needs a new connection
 	testserver.Check(t, os.WriteFile(file, []byte("replaced"), 0o600))
-	expectError(t, db.Exec(t.Context(), "SELECT 1"), sink.Denied, false, "Authentication failed")
+	expectError(t, db.exec(t.Context(), "SELECT 1"), sink.Denied, false, "Authentication failed")
 
 	t.Setenv("CLICKHOUSE_PASSWORD", password)
 	openDB(t, bare)
@@ -144,7 +144,7 @@ func TestTLS(t *testing.T) {
 	_ = db.Close() // each call now needs a new connection
 	testserver.Check(t, os.WriteFile(client.CertFile, []byte(stranger.CertPEM), 0o600))
 	testserver.Check(t, os.WriteFile(client.KeyFile, []byte(stranger.KeyPEM), 0o600))
-	expectError(t, db.Exec(t.Context(), "SELECT 1"), sink.Denied, false, "tls")
+	expectError(t, db.exec(t.Context(), "SELECT 1"), sink.Denied, false, "tls")
 }
 
 // The embedded server is built without SSH, so a scripted peer takes the signature and ssh-keygen judges it.

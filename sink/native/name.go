@@ -24,7 +24,7 @@ func parseName(text, database string) (tableName, error) {
 	return tableName{database, table}, nil
 }
 
-func (n tableName) sql() string { return QuoteName(n.database) + "." + QuoteName(n.table) }
+func (n tableName) sql() string { return quoteName(n.database) + "." + quoteName(n.table) }
 
 var bareName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
 
@@ -38,5 +38,11 @@ func (n tableName) String() string {
 
 // where is the condition for the table in a system table that calls its name column.
 func (n tableName) where(column string) string {
-	return " WHERE database = " + Quote(n.database) + " AND " + column + " = " + Quote(n.table)
+	return " WHERE database = " + quote(n.database) + " AND " + column + " = " + quote(n.table)
 }
+
+// quote returns s as an SQL string literal.
+func quote(s string) string { return chtype.Quote(s) }
+
+// quoteName returns s as an SQL identifier.
+func quoteName(s string) string { return chtype.QuoteName(s) }

@@ -90,7 +90,7 @@ func (t *Table) nestConstraints() (constraints []constraint) {
 	for i, f := range t.fields {
 		if f.nest != nil && !t.isWhole(i) && f.nest.members[0] != i {
 			first := t.fields[f.nest.members[0]]
-			constraints = append(constraints, constraint{"of Nested", fmt.Sprintf("length(%s) = length(%s)", QuoteName(first.Name), QuoteName(f.Name))})
+			constraints = append(constraints, constraint{"of Nested", fmt.Sprintf("length(%s) = length(%s)", quoteName(first.Name), quoteName(f.Name))})
 		}
 	}
 	return constraints

@@ -75,7 +75,7 @@ func (p progressTable) readAt(ctx context.Context, h *host, table string, curren
 		}
 	}
 	sql := "SELECT " + progressColumns + ", toUnixTimestamp64Milli(updated_at) FROM " + p.name.sql() +
-		" WHERE target = " + Quote(table) + " ORDER BY version DESC LIMIT 1 BY " + progressKey
+		" WHERE target = " + quote(table) + " ORDER BY version DESC LIMIT 1 BY " + progressKey
 	rows, err := h.query(ctx, sql)
 	if sink.CauseOf(err) == sink.Missing {
 		if err = h.exec(ctx, p.createSQL()); err == nil {
@@ -116,8 +116,8 @@ func (p progressTable) explain(err error) error {
 func (p progressTable) Write(ctx context.Context, rows []sink.Progress) error {
 	values := make([]string, len(rows))
 	for i, r := range rows {
-		values[i] = fmt.Sprintf("(%s, %s, %s, %s, %d, %d, %s, %t, %d, %d)", Quote(r.Table), Quote(r.Group), Quote(r.Topic), Quote(r.TopicID),
-			r.Partition, r.Next, Quote(r.Metadata), r.Emptied, r.Version, progressFormat)
+		values[i] = fmt.Sprintf("(%s, %s, %s, %s, %d, %d, %s, %t, %d, %d)", quote(r.Table), quote(r.Group), quote(r.Topic), quote(r.TopicID),
+			r.Partition, r.Next, quote(r.Metadata), r.Emptied, r.Version, progressFormat)
 	}
 	sql := "INSERT INTO " + p.name.sql() + " (" + progressColumns + ") VALUES " + strings.Join(values, ", ")
 	// A repeat does no harm, so any host will do, whatever became of the try before.

@@ -56,7 +56,7 @@ func TestEveryRevision(t *testing.T) {
 			options := "?send_logs_level=trace&send_profile_events=1&compress=" + []string{"none", "lz4", "zstd"}[revision%3]
 			db := openAt(t, server.URL+options, revision)
 			want = append(want, insertMixed(t, tableOf(t, db, "t"), revision))
-			if err := db.Exec(t.Context(), "SELECT throwIf(1)"); Code(err) != 395 {
+			if err := db.exec(t.Context(), "SELECT throwIf(1)"); errorCode(err) != 395 {
 				t.Errorf("revision %d: got %v, want the server's exception", revision, err)
 			}
 			_ = db.Close()
@@ -89,7 +89,7 @@ func TestChunkedFraming(t *testing.T) {
 		if zone := table.Schema().Fields[2].Type.Zone.String(); zone != "Asia/Seoul" {
 			t.Errorf("a bare DateTime is in %s, not the server's zone", zone)
 		}
-		testserver.Check(t, table.db.Exec(t.Context(), "INSERT INTO t (n) SELECT 3"))
+		testserver.Check(t, table.db.exec(t.Context(), "INSERT INTO t (n) SELECT 3"))
 	}
 	expect(t, server, "SELECT sum(n), sum(length(s)) FROM t", fmt.Sprint("18\t", 3*(12<<20+5)))
 }
@@ -114,12 +114,12 @@ func TestQuery(t *testing.T) {
 		db := openDB(t, server.URL)
 		check := func(sql string, want ...[]string) {
 			t.Helper()
-			if got, err := db.Query(t.Context(), sql); err != nil || !reflect.DeepEqual(got, want) {
+			if got, err := db.query(t.Context(), sql); err != nil || !reflect.DeepEqual(got, want) {
 				t.Errorf("%s: got %q, %v; want %q", sql, got, err, want)
 			}
 		}
 		const odd, id = "it's \\N \\ \t\n\r\x00 {x:String} 운", "00112233-4455-6677-8899-aabbccddeeff"
-		check("SELECT "+Quote(odd)+", ''", []string{odd, ""})
+		check("SELECT "+quote(odd)+", ''", []string{odd, ""})
 		check("SELECT toUInt64(-1), -0.5, true, toDate32('1969-12-31'), toDateTime(7), toUUID('"+id+"'), toLowCardinality('l'), "+
 			"NULL::Nullable(Int8), 'e'::Enum8('e' = -1), 'ab'::FixedString(2)",
 			[]string{"18446744073709551615", "-0.5", "1", "-1", "7", id, "l", wire.Null, "e", "ab"})
@@ -131,7 +131,7 @@ func TestQuery(t *testing.T) {
 		server.Query(t, "INSERT INTO sparse VALUES (0, 'a', NULL), (0, '', 0), (-7, '', NULL), (0, 'd', 4), (0, '', NULL)")
 		check("SELECT * FROM sparse", []string{"0", "a", wire.Null}, []string{"0", "", "0"}, []string{"-7", "", wire.Null}, []string{"0", "d", "4"}, []string{"0", "", wire.Null})
 
-		_, err := db.Query(t.Context(), "SELECT [1] AS list")
+		_, err := db.query(t.Context(), "SELECT [1] AS list")
 		expectError(t, err, sink.Invalid, false, "toString")
 	})
 }
@@ -188,7 +188,7 @@ func TestCancelStopsTheQuery(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	done := make(chan error)
 	go func() {
-		done <- db.Exec(ctx, "SELECT sleepEachRow(0.05) FROM system.numbers SETTINGS max_block_size = 1")
+		done <- db.exec(ctx, "SELECT sleepEachRow(0.05) FROM system.numbers SETTINGS max_block_size = 1")
 	}()
 	running("1")
 	cancel()
@@ -196,7 +196,7 @@ func TestCancelStopsTheQuery(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 	running("0")
-	testserver.Check(t, db.Exec(t.Context(), "SELECT 1"))
+	testserver.Check(t, db.exec(t.Context(), "SELECT 1"))
 }
 
 func TestBrokenConnections(t *testing.T) {
@@ -262,7 +262,7 @@ func TestSilentIdleConnectionIsReplaced(t *testing.T) {
 	})
 	db.config.connectTimeout = 2 * time.Second
 	h.idle[spares].since = time.Now().Add(-time.Minute)
-	if _, err := db.Query(t.Context(), "SELECT 1"); err != nil {
+	if _, err := db.query(t.Context(), "SELECT 1"); err != nil {
 		t.Error(err)
 	}
 }

@@ -19,7 +19,7 @@ func (s site) system(table string) string {
 	if s.cluster == "" {
 		return " FROM system." + table
 	}
-	return " FROM cluster(" + Quote(s.cluster) + ", system, " + table + ")"
+	return " FROM cluster(" + quote(s.cluster) + ", system, " + table + ")"
 }
 
 // reach returns the table and all that its rows pass through or end in.

@@ -12,9 +12,9 @@ import (
 // FindOffsets implements sink.OffsetFinder.
 func (t *Table) FindOffsets(ctx context.Context, search sink.OffsetSearch) ([]int64, error) {
 	sql := fmt.Sprintf("SELECT DISTINCT toInt64(%s) FROM %s WHERE toInt64(%[1]s) >= %[3]d AND toInt64(%[1]s) < %[4]d",
-		QuoteName(search.Column), t.name.sql(), search.From, search.To)
+		quoteName(search.Column), t.name.sql(), search.From, search.To)
 	for column, value := range search.Equal {
-		sql += " AND " + QuoteName(column) + " = " + Quote(value)
+		sql += " AND " + quoteName(column) + " = " + quote(value)
 	}
 	var rows [][]string
 	err := tryEach(ctx, t.db.hosts, func(h *host) (err error) {
@@ -50,20 +50,19 @@ func (h *host) requireCurrent(ctx context.Context, name tableName) error {
 const rejectKey = "(kafka_topic, kafka_partition, kafka_offset, batch_id)"
 
 func rejectTuple(key sink.RejectKey) string {
-	return fmt.Sprintf("(%s, %d, %d, %s)", Quote(key.Topic), key.Partition, key.Offset, Quote(key.Batch))
+	return fmt.Sprintf("(%s, %d, %d, %s)", quote(key.Topic), key.Partition, key.Offset, quote(key.Batch))
 }
 
 // ReadRejects implements sink.RejectsTable.
 func (t *Table) ReadRejects(ctx context.Context, pipeline string, after sink.RejectKey, limit int) ([]sink.RejectedMessage, error) {
 	// The sort key's index serves the comparisons of single columns, not that of tuples.
-	rows, err := t.db.Query(ctx, fmt.Sprintf(`SELECT kafka_topic, kafka_partition, kafka_offset, batch_id,
+	rows, err := t.db.query(ctx, fmt.Sprintf(`SELECT kafka_topic, kafka_partition, kafka_offset, batch_id,
 			ifNull(toString(toUnixTimestamp64Milli(kafka_timestamp)), ''),
 			ifNull('x' || hex(kafka_key), ''), ifNull('x' || hex(kafka_value), ''), kafka_headers, format_version
 		FROM %s WHERE pipeline = %s AND %s > %s
 			AND (kafka_topic > %[5]s OR kafka_topic = %[5]s AND (kafka_partition > %[6]d OR kafka_partition = %[6]d AND kafka_offset >= %[7]d))
 		ORDER BY kafka_topic, kafka_partition, kafka_offset, batch_id LIMIT %d`,
-		t.name.sql(), Quote(pipeline), rejectKey, rejectTuple(after), Quote(after.Topic), after.Partition, after.Offset, limit))
-
+		t.name.sql(), quote(pipeline), rejectKey, rejectTuple(after), quote(after.Topic), after.Partition, after.Offset, limit))
 	if err != nil {
 		return nil, err
 	}
@@ -76,5 +75,5 @@ func (t *Table) DeleteRejects(ctx context.Context, _ sink.Tx, keys []sink.Reject
 	for i, key := range keys {
 		tuples[i] = rejectTuple(key)
 	}
-	return t.db.Exec(ctx, "DELETE FROM "+t.name.sql()+" WHERE "+rejectKey+" IN ("+strings.Join(tuples, ",")+")")
+	return t.db.exec(ctx, "DELETE FROM "+t.name.sql()+" WHERE "+rejectKey+" IN ("+strings.Join(tuples, ",")+")")
 }

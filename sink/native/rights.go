@@ -12,11 +12,11 @@ func (db *DB) CheckCreate(ctx context.Context, table string) error {
 	if err != nil {
 		return err
 	}
-	rows, err := db.Query(ctx, "SELECT 1 FROM system.tables"+name.where("name"))
+	rows, err := db.query(ctx, "SELECT 1 FROM system.tables"+name.where("name"))
 	if err != nil || len(rows) > 0 {
 		return err
 	}
-	if rows, err := db.Query(ctx, "CHECK GRANT CREATE TABLE ON "+name.sql()); err == nil && len(rows) == 1 && rows[0][0] == "0" {
+	if rows, err := db.query(ctx, "CHECK GRANT CREATE TABLE ON "+name.sql()); err == nil && len(rows) == 1 && rows[0][0] == "0" {
 		return errorf(sink.Denied, "table %s is missing, and this user may not create it: GRANT CREATE TABLE, INSERT, SELECT ON %[1]s", name)
 	}
 	return nil

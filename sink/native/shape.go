@@ -84,7 +84,7 @@ func (s *shape) insert(target tableName) (string, *wire.Data) {
 		data := &wire.Data{Rows: s.rows}
 		for i, f := range s.table.fields {
 			if s.given[i] != inNoRow {
-				names = append(names, QuoteName(f.Name))
+				names = append(names, quoteName(f.Name))
 				data.Columns = append(data.Columns, s.values(i, f.Name))
 			}
 		}
@@ -93,12 +93,12 @@ func (s *shape) insert(target tableName) (string, *wire.Data) {
 	for i, f := range s.table.fields {
 		// Defaults are all selected, so that one which uses another sees the value stored.
 		if !s.table.isWhole(i) && (s.given[i] != inNoRow || f.expression != "" || s.fromWhole(i) || i == 0) {
-			names = append(names, QuoteName(f.Name))
+			names = append(names, quoteName(f.Name))
 		}
 	}
 	for _, c := range s.table.columns {
 		if s.now != "" && c.kind == "MATERIALIZED" {
-			names = append(names, QuoteName(c.Name))
+			names = append(names, quoteName(c.Name))
 		}
 	}
 	list, data := strings.Join(names, ", "), s.flagged()
@@ -107,7 +107,7 @@ func (s *shape) insert(target tableName) (string, *wire.Data) {
 		structure = append(structure, c.Name+" "+c.Type)
 	}
 	return fmt.Sprintf("INSERT INTO %s (%s) %s SELECT %[2]s FROM input(%[4]s) FORMAT Native",
-		target.sql(), list, s.with(), Quote(strings.Join(structure, ", "))), data
+		target.sql(), list, s.with(), quote(strings.Join(structure, ", "))), data
 }
 
 func valueName(field int) string { return fmt.Sprint("_millrace_value_", field) }
@@ -137,24 +137,24 @@ func (s *shape) with() string {
 		if !s.table.isWhole(i) {
 			// A constant would make a default that uses it throw with no row to blame. And
 			// a cast straight from a cast to Nullable turns NULL into zero.
-			aliases = append(aliases, "materialize("+cast(s.valueOf(i), f.Type)+") AS "+QuoteName(f.Name))
+			aliases = append(aliases, "materialize("+cast(s.valueOf(i), f.Type)+") AS "+quoteName(f.Name))
 		}
 	}
 	for _, c := range s.table.columns {
 		if c.computed() {
-			aliases = append(aliases, cast(s.stopped(c.expression), c.Type)+" AS "+QuoteName(c.Name))
+			aliases = append(aliases, cast(s.stopped(c.expression), c.Type)+" AS "+quoteName(c.Name))
 		}
 	}
 	return "WITH " + strings.Join(aliases, ", ")
 }
 
-func cast(expression, to string) string { return "CAST((" + expression + "), " + Quote(to) + ")" }
+func cast(expression, to string) string { return "CAST((" + expression + "), " + quote(to) + ")" }
 
 func (s *shape) valueOf(field int) string {
 	f := s.table.fields[field]
 	value := s.stopped(f.expression)
 	if value == "" {
-		if value = "defaultValueOfTypeName(" + Quote(f.Type) + ")"; f.nest != nil {
+		if value = "defaultValueOfTypeName(" + quote(f.Type) + ")"; f.nest != nil {
 			value = s.asLongAsNest(field, value)
 		}
 	}

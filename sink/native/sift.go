@@ -80,12 +80,12 @@ func (t *Table) sieves(ctx context.Context) (early, late *sieve, err error) {
 	s := &sieve{table: t, constraints: append(constraintsOf(definitions), t.nestConstraints()...), computed: []string{"0"}}
 	for _, c := range t.columns {
 		if c.expression != "" && c.kind != "ALIAS" {
-			s.computed = append(s.computed, QuoteName(c.Name))
+			s.computed = append(s.computed, quoteName(c.Name))
 		}
 	}
 	for i, f := range t.fields {
 		if !t.isWhole(i) && (f.sentAs != f.Type || f.nest != nil) {
-			s.computed = append(s.computed, QuoteName(f.Name))
+			s.computed = append(s.computed, quoteName(f.Name))
 		}
 	}
 	for _, d := range definitions {

@@ -36,7 +36,7 @@ type learned struct {
 	sync.Mutex
 	memories map[*host]string              // see memoryOf
 	surveys  map[string]sink.Deduplication // the last word on each memory
-	home     *host                         // once Home has chosen
+	home     *host                         // once findHome has chosen
 }
 
 // A column is a row of DESCRIBE TABLE.
