@@ -245,7 +245,7 @@ func TestAvroFileWithABadValue(t *testing.T) {
 		r.load(write(4), "--batch-rows=1").ends(0)
 		r.expect("SELECT count(*), sum(id) FROM t", "5|15")
 
-		r.load(write(50000), "--max-errors=1", "--rejects=rejects").ends(0)
+		r.load(write(50000), "--force", "--max-errors=1", "--rejects=rejects").ends(0)
 		r.write("rejects", bytes.ReplaceAll(readFile(t, r.dir, "rejects"), []byte("50000"), []byte("100")))
 		r.load("rejects").ends(0)
 		r.expect("SELECT count(*), sum(id) FROM t", "10|126")
