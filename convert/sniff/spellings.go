@@ -238,6 +238,12 @@ func (v *survey) hearNumber(w *witness, s stretch, at int, field string) bool {
 		return true
 	}
 	text := []byte(field)
+	// The usual number needs no close reading: only a group of three digits could follow a point that is no decimal mark.
+	whole, fraction, _ := strings.Cut(strings.TrimPrefix(field, "-"), ".")
+	if !w.integer && whole != "" && fraction != "" && len(fraction) != 3 && isDigits(whole) && isDigits(fraction) {
+		w.marks.cast(true, false, s, at, text)
+		return true
+	}
 	a, point := kernel.ReadNumeral(text, &withPoint)
 	b, comma := kernel.ReadNumeral(text, &withComma)
 	switch {

@@ -29,10 +29,10 @@ func (t table) fieldOf(column *batch.Field) string {
 // types returns the type that each field is read as, by its folded name. A name
 // that the table knows but takes no value from has a nil type.
 func (t table) types() map[string]*batch.Type {
-	types := map[string]*batch.Type{}
 	if t.schema == nil {
-		return types
+		return nil
 	}
+	types := make(map[string]*batch.Type, len(t.schema.Fields))
 	for _, name := range slices.AppendSeq(slices.Clone(t.schema.Computed), maps.Keys(t.options.Columns)) {
 		types[kernel.FoldName(name)] = nil
 	}
@@ -50,7 +50,7 @@ func (t table) inOrder() []string {
 		return t.options.Header
 	}
 	var names []string
-	listed := map[string]bool{}
+	listed := make(map[string]bool, len(t.schema.Fields))
 	for i := range t.schema.Fields {
 		column := &t.schema.Fields[i]
 		if name := t.fieldOf(column); name != "" && !column.ByNameOnly && !listed[name] {
