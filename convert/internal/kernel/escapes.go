@@ -41,8 +41,8 @@ func appendUnslashed(dst, text []byte) (_ []byte, stray bool) {
 			return dst, stray
 		}
 		c, size := scan.At(text, 1), 4
-		switch code, isHex := hexNumber(text[min(2, len(text)):], 2); {
-		case c == 'x' && isHex:
+		switch code := scan.HexDigit(scan.At(text, 2))<<4 | scan.HexDigit(scan.At(text, 3)); {
+		case c == 'x' && code >= 0:
 			c = byte(code)
 		case c == '0': // never octal: ClickHouse writes NUL before digits so
 			c, size = 0, 2
@@ -62,43 +62,39 @@ var (
 
 // AppendJSONText appends the text that the inside of a JSON string stands for.
 func AppendJSONText(dst, text []byte) ([]byte, *Problem) {
-	for {
-		if dst, text = scan.JSONEscapes.AppendUnescaped(dst, text, '\\'); len(text) == 0 {
-			return dst, nil
+	dst, text = scan.JSONEscapes.AppendUnescaped(dst, text, '\\')
+	// Text that has one \u has many, with too little between them for a vector.
+	for len(text) > 0 {
+		if text[0] != '\\' {
+			dst, text = append(dst, text[0]), text[1:]
+			continue
 		}
-		for r, ok := unicodeEscape(text); ok; r, ok = unicodeEscape(text) {
-			if text = text[6:]; utf16.IsSurrogate(r) {
-				low, _ := unicodeEscape(text)
-				if r = utf16.DecodeRune(r, low); r == utf8.RuneError {
-					return dst, loneSurrogate
-				}
-				text = text[6:]
+		r, ok := unicodeEscape(text)
+		if !ok {
+			if scan.JSONEscapes[scan.At(text, 1)] == 0 {
+				return dst, badEscape
 			}
-			dst = utf8.AppendRune(dst, r)
+			dst, text = scan.JSONEscapes.AppendUnescaped(dst, text, '\\')
+			continue
 		}
-		if scan.At(text, 0) == '\\' && scan.JSONEscapes[scan.At(text, 1)] == 0 {
-			return dst, badEscape
+		if text = text[6:]; utf16.IsSurrogate(r) {
+			low, _ := unicodeEscape(text)
+			if r = utf16.DecodeRune(r, low); r == utf8.RuneError {
+				return dst, loneSurrogate
+			}
+			text = text[6:]
 		}
+		dst = utf8.AppendRune(dst, r)
 	}
+	return dst, nil
 }
 
 func unicodeEscape(text []byte) (rune, bool) {
-	if scan.At(text, 0) != '\\' || scan.At(text, 1) != 'u' {
+	if len(text) < 6 || text[0] != '\\' || text[1] != 'u' {
 		return 0, false
 	}
-	return hexNumber(text[2:], 4)
-}
-
-func hexNumber(text []byte, digits int) (rune, bool) {
-	var n rune
-	for i := range digits {
-		digit := scan.HexDigit(scan.At(text, i))
-		if digit < 0 {
-			return 0, false
-		}
-		n = n<<4 | rune(digit)
-	}
-	return n, true
+	r := scan.FourHexDigits(text[2:])
+	return r, r >= 0
 }
 
 // AppendJSONString appends text as a JSON string, byte for byte.

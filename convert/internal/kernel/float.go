@@ -2,7 +2,6 @@ package kernel
 
 import (
 	"math"
-	"math/bits"
 	"strconv"
 
 	"millrace/batch"
@@ -12,7 +11,13 @@ type float struct {
 	typ     *batch.Type
 	numbers numberReader
 	text    []byte
-	run     pointedRun
+
+	run pointedRun
+	// scientific says that the last run had exponents. Those of the current one are
+	// in exponents, and what precedes them in mantissas.
+	scientific bool
+	mantissas  [len(pointedRun{})]Cell
+	exponents  [len(pointedRun{})]int32
 }
 
 func (k *float) parse(text []byte, dialect Dialect, dst []byte) Note {
@@ -65,63 +70,4 @@ func PutFloat(dst []byte, value float64, t *batch.Type) Note {
 	}
 	putInt(dst, int64(math.Float32bits(narrow)>>(32-8*t.Width)))
 	return Note{}
-}
-
-func (k *float) sprint(in Input, cells []Cell, dst memory) int {
-	width, point, done := k.typ.Width, k.numbers.point(in.Dialect), 0
-	exact := k.numbers.spellings.Exact
-	for width >= 4 && done < len(cells) {
-		got := k.run.read(in.Data, cells[done:], point)
-		long := false // and stays so for the run, since no branch could guess which values are
-		for _, p := range k.run[:got] {
-			// Up to 2^53 and 10^22 both operands are exact, so the quotient is rounded once.
-			word := math.Float64bits(float64(int64(p.digits)) / floatPowersOfTen[p.places&31])
-			if exact && p.digits >= 1e15 {
-				return done
-			}
-			if long = long || p.digits > 1<<53 || p.places > 22; long && p.digits != 0 {
-				word = longQuotient(p.digits, powersOfFive[p.places&31]) - uint64(p.places)<<52
-			}
-			word |= uint64(p.sign) << 63
-			if width == 4 {
-				const lost, halfway = 1<<29 - 1, 1 << 28
-				if word&lost == halfway {
-					return done // only here can rounding twice go wrong
-				}
-				word = uint64(math.Float32bits(float32(math.Float64frombits(word))))
-			}
-			dst.putWord(done*width, word)
-			done++
-		}
-		if got < len(k.run) {
-			break
-		}
-	}
-	return done
-}
-
-var powersOfFive = func() (powers [32]uint64) {
-	powers[0] = 1
-	for i := 1; i <= 27; i++ {
-		powers[i] = 5 * powers[i-1]
-	}
-	return powers
-}()
-
-var floatPowersOfTen = func() (powers [32]float64) {
-	for i := range powers {
-		powers[i] = math.Pow10(i)
-	}
-	return powers
-}()
-
-// longQuotient returns the bits of the float nearest to a/b. Neither may be 0.
-func longQuotient(a, b uint64) uint64 {
-	shiftA, shiftB := bits.LeadingZeros64(a), bits.LeadingZeros64(b)
-	a, b = a<<shiftA, b<<shiftB
-	// The quotient has 62 or 63 bits. Its lowest stands for the remainder too,
-	// so that the conversion sees a tie only where there is one.
-	quotient, remainder := bits.Div64(a>>2, a<<62, b)
-	rounded := math.Float64bits(float64(int64(quotient | uint64(oneIf(remainder != 0)))))
-	return rounded + uint64(shiftB-shiftA-62)<<52
 }

@@ -71,6 +71,10 @@ func randomNumber(random *rand.Rand) string {
 	return text
 }
 
+func randomExponent(random *rand.Rand) string {
+	return fmt.Sprintf([]string{"e%d", "E%+03d", "e%+d"}[random.IntN(3)], random.IntN(90)-45+random.IntN(2)*(random.IntN(600)-300))
+}
+
 func randomText(random *rand.Rand) string {
 	when := time.Unix(random.Int64N(14e9)-3e9, random.Int64N(1e9)).In(time.FixedZone("", 1800*(random.IntN(40)-20)))
 	layouts := []string{time.DateOnly, time.DateTime, time.RFC3339, time.RFC3339Nano, time.DateTime + ".000", time.DateTime + ".000000-07", "2006-01-02T15:04:05.0Z"}
@@ -79,8 +83,8 @@ func randomText(random *rand.Rand) string {
 		when.Format(layouts[random.IntN(len(layouts))]), fmt.Sprint(when.UnixNano() / int64(powersOfTen[3*random.IntN(4)])),
 		fmt.Sprintf("%d.%d.%d.%d", random.IntN(300), random.IntN(300), random.IntN(30), random.IntN(260)),
 		fmt.Sprintf("%08x-%04X-%04x-%04x-%012x", random.Uint32(), random.IntN(1<<16), random.IntN(1<<16), random.IntN(1<<16), random.Int64N(1<<48)),
-		[]string{"true", "false", "0", "1", "NA", `\N`, ""}[random.IntN(7)],
-	}[random.IntN(8)])
+		[]string{"true", "false", "True", "FALSE", "t", "f", "0", "1", "NA", `\N`, ""}[random.IntN(11)], randomNumber(random) + randomExponent(random),
+	}[random.IntN(9)])
 	if len(text) > 0 && random.IntN(3) == 0 {
 		const damage = "0123456789-+.,:/ Tge\x00\x10\xb0\xff"
 		text[random.IntN(len(text))] = damage[random.IntN(len(damage))]
@@ -133,7 +137,13 @@ func TestFloatsAreTheNearest(t *testing.T) {
 			if i%4 == 0 { // on or beside a tie between two floats
 				text = fmt.Sprint(uint64(1)<<(24+random.IntN(39))+uint64(1)<<random.IntN(12), []string{"", ".0", ".0000001"}[random.IntN(3)])
 			}
-			value, _ := strconv.ParseFloat(text, 8*width)
+			if i%3 == 0 {
+				text += randomExponent(random)
+			}
+			value, err := strconv.ParseFloat(text, 8*width)
+			if err != nil {
+				continue // too large, which other tests see refused
+			}
 			want := binary.LittleEndian.AppendUint64(nil, math.Float64bits(value))
 			if width == 4 {
 				want = binary.LittleEndian.AppendUint32(nil, math.Float32bits(float32(value)))
@@ -141,6 +151,33 @@ func TestFloatsAreTheNearest(t *testing.T) {
 			if got, _ := run(k, typ, text, true); !bytes.Equal(got, want) {
 				t.Fatalf("%s in %d bytes: got %x, want %x", text, width, got, want)
 			}
+		}
+	}
+}
+
+// A run takes the ways that a lone cell does not: exponents come and go along it.
+func TestARunOfFloatsEqualsEachAlone(t *testing.T) {
+	random := rand.New(rand.NewPCG(8, 8))
+	for round := range 400 {
+		typ := &batch.Type{Kind: batch.Float, Width: 4 << (round % 2)}
+		k, column := New(typ, &Spellings{Exact: round%4 > 1}), batch.NewColumn(typ)
+		var data, want []byte
+		var cells []Cell
+		var wantNotes []Note
+		for i, oneIn := int32(0), 1+random.IntN(2)*random.IntN(300); i < 500; i++ {
+			text := strconv.FormatFloat(random.NormFloat64(), 'f', random.IntN(20)-1, 64)
+			if random.IntN(oneIn) == 0 {
+				text = []string{randomText(random), text + randomExponent(random), fmt.Sprint(math.Float64frombits(random.Uint64()))}[random.IntN(3)]
+			}
+			cells, data = append(cells, Cell{uint32(len(data)), uint32(len(text))}), append(data, text...)
+			value, note := run(k, typ, text, false)
+			if want = append(want, value...); note != None {
+				wantNotes = append(wantNotes, Note{Index: i, Kind: note})
+			}
+		}
+		notes := k.Run(Input{Data: Pad(data), Dialect: CSV}, cells, &column, nil)
+		if !bytes.Equal(column.Data, want) || !slices.EqualFunc(notes, wantNotes, func(a, b Note) bool { return a.Index == b.Index && a.Kind == b.Kind }) {
+			t.Fatalf("round %d: the values or notes differ", round)
 		}
 	}
 }

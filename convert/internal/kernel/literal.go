@@ -160,10 +160,7 @@ func appendJSONParts(dst []Cell, in Input, text Cell, opener byte) (_ []Cell, ok
 		case first|0x20 == '{':
 			end = in.Index.InnerEnd(at)
 		default:
-			end = scan.SkipDigits(data, at)
-			for end < len(data)-1 && data[end] > ' ' && data[end] != ',' {
-				end++
-			}
+			end = scan.SkipBare(data[:len(data)-1], at)
 			flags = oneIf(first == 'n') * Null
 		}
 		if end <= at || end >= len(data) {

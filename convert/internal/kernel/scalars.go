@@ -24,22 +24,36 @@ func (boolean) parse(text []byte, _ Dialect, dst []byte) Note {
 	return Note{}
 }
 
+type booleanSpelling struct {
+	word  uint64
+	size  uint32
+	value byte
+}
+
+// booleans has the usual spellings, in lower case, by the low bits of their first character and their length.
+var booleans = func() (table [64]booleanSpelling) {
+	for i, text := range []string{"0", "1", "f", "t", "false", "true"} {
+		entry := &table[booleanKey(text[0], uint32(len(text)))]
+		entry.word, entry.size, entry.value = memoryOf(Pad([]byte(text))).wordAt(0), uint32(len(text)), byte(i%2)
+	}
+	return table
+}()
+
+func booleanKey(first byte, size uint32) uint32 { return (uint32(first)&7 | size<<3) & 63 }
+
 func (boolean) sprint(in Input, cells []Cell, dst memory) int {
-	const wordTrue, wordFalse = 't' | 'r'<<8 | 'u'<<16 | 'e'<<24, 'f' | 'a'<<8 | 'l'<<16 | 's'<<24 | 'e'<<32
-	// By length, for false then true. No word of other lengths equals its entry.
-	spellings := [8][2]uint64{0: {1, 1}, 1: {'0', '1'}, 2: {1 << 63, 1 << 63}, 3: {1 << 63, 1 << 63}, 4: {1 << 63, wordTrue}, 5: {wordFalse, 1 << 63}}
 	src, last := memoryOf(in.Data), lastStart(in.Data)
 	for i, c := range cells {
-		size := c.plainSize()
-		if int(c.Start) > last || size > 5 {
+		if int(c.Start) > last {
 			return i
 		}
-		word := src.wordAt(c.Start) & firstBytes[size][0]
-		value := oneIf(word == spellings[size][1])
-		if word != spellings[size][value&1] {
+		word, size := src.wordAt(c.Start), c.plainSize()
+		word |= word & (0x40 * ones) >> 1 // lower case
+		entry := &booleans[booleanKey(byte(word), size)]
+		if size != entry.size || size == 0 || word&firstBytes[size&7][0] != entry.word {
 			return i
 		}
-		dst.putByte(i, byte(value))
+		dst.putByte(i, entry.value)
 	}
 	return len(cells)
 }

@@ -53,6 +53,9 @@ func (m memory) digitsAt(at, size uint32) uint64 {
 // set is the top bit of the first such byte.
 func nonDigits(word uint64) uint64 { return (word + 0x76*ones | word) & tops }
 
+// nonDigitBytes sets the top bit of each byte above 9, and of no other.
+func nonDigitBytes(word uint64) uint64 { return (word&^tops + 0x76*ones | word) & tops }
+
 // pairs joins each digit with the next: byte i becomes 10*d[i] + d[i+1].
 func pairs(word uint64) uint64 { return word * (10<<8 + 1) >> 8 }
 

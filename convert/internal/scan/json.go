@@ -208,7 +208,9 @@ func (x *Index) SkipString(data []byte, i int) (end int, escaped, ok bool) {
 	}
 	x.NonASCII = true
 	for i, escaped = skipTextVector(data, i+1); ; escaped = true {
-		i = StringStop(data, i)
+		if At(data, i) != '\\' {
+			i = StringStop(data, i)
+		}
 		if c := At(data, i); c == '"' {
 			return i + 1, escaped, true
 		} else if c != '\\' {
@@ -217,35 +219,42 @@ func (x *Index) SkipString(data []byte, i int) (end int, escaped, ok bool) {
 		switch i++; {
 		case JSONEscapes[At(data, i)] != 0:
 			i++
+		case At(data, i) == 'u' && i+5 <= len(data) && FourHexDigits(data[i+1:]) >= 0:
+			i += 5
 		case At(data, i) == 'u':
-			for range 4 {
-				if i++; HexDigit(At(data, i)) < 0 {
-					return i, true, false
-				}
+			for i++; HexDigit(At(data, i)) >= 0; { // up to the fault
+				i++
 			}
-			i++
+			return i, true, false
 		default:
 			return i, true, false
 		}
 	}
 }
 
-// HexDigit returns the value of a hexadecimal digit, or -1.
-func HexDigit(c byte) int {
-	switch {
-	case c-'0' < 10:
-		return int(c - '0')
-	case (c|0x20)-'a' < 6:
-		return int((c|0x20)-'a') + 10
+var hexDigits = func() (values [256]int8) {
+	for c := range values {
+		values[c] = -1
 	}
-	return -1
+	for value := range int8(16) {
+		values["0123456789abcdef"[value]], values["0123456789ABCDEF"[value]] = value, value
+	}
+	return values
+}()
+
+// HexDigit returns the value of a hexadecimal digit, or -1.
+func HexDigit(c byte) int { return int(hexDigits[c]) }
+
+// FourHexDigits returns the value of the first four bytes, which is negative unless all are hexadecimal digits.
+func FourHexDigits(text []byte) rune {
+	return rune(HexDigit(text[3]) | HexDigit(text[2])<<4 | HexDigit(text[1])<<8 | HexDigit(text[0])<<12)
 }
+
+var minusSigns = [256]uint8{'-': 1}
 
 // SkipNumber skips a number.
 func SkipNumber(data []byte, i int) (int, bool) {
-	if At(data, i) == '-' {
-		i++
-	}
+	i += int(minusSigns[At(data, i)]) // no branch could guess it
 	end := SkipDigits(data, i)
 	if end == i || data[i] == '0' && end > i+1 {
 		return i, false
@@ -263,6 +272,22 @@ func SkipNumber(data []byte, i int) (int, bool) {
 		end = SkipDigits(data, i)
 	}
 	return end, end > i
+}
+
+// SkipBare returns the first place from i that has a comma or white space, or len(data).
+// In valid JSON, inside the last bracket, that is the end of a number or word.
+func SkipBare(data []byte, i int) int {
+	for ; i+8 <= cap(data); i += 8 {
+		word := binary.LittleEndian.Uint64(data[i : i+8])
+		// Of the characters in a number or word, only '+' comes before '-'.
+		if ends := ^(word | tops - '-'*ones) & tops &^ equalBytes(word, '+'); ends != 0 || i >= len(data) {
+			return min(i+bits.TrailingZeros64(ends)/8, len(data))
+		}
+	}
+	for i < len(data) && data[i] > ' ' && data[i] != ',' {
+		i++
+	}
+	return min(i, len(data))
 }
 
 // SkipDigits returns the first place from i that is not a decimal digit.
