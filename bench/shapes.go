@@ -13,8 +13,8 @@ import (
 // shapeCases time what the three main workloads leave out.
 func shapeCases() (list []benchCase) {
 	for _, file := range strings.Fields(`narrow.csv narrow.jsonl wide.csv wide.jsonl long.csv long.jsonl
-		escaped.csv escaped.tsv escaped.jsonl unicode.csv unicode.jsonl floats.csv zoned.csv distinct.csv
-		defaults.csv partitions.csv nested.jsonl shuffled.jsonl sparse.jsonl`) {
+		escaped.csv escaped.tsv escaped.jsonl unicode.csv unicode.jsonl floats.csv exponents.csv zoned.csv
+		distinct.csv defaults.csv partitions.csv nested.jsonl vectors.jsonl shuffled.jsonl sparse.jsonl`) {
 		name, extension, _ := strings.Cut(file, ".")
 		list = append(list, benchCase{"shape/" + file, workload.Shape(name), fileToClickHouse(extension)})
 	}

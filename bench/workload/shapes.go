@@ -42,10 +42,11 @@ func words(least, most int, list string) string {
 }
 
 var (
-	count   = column{"count", "UInt32", "integer", "r(#) % 100000", ""}
-	price   = column{"price", "Float64", "float8", "(r(#) % 100000) / 100", ""}
-	label   = column{"label", "String", "text", "lower(hex(r(#) % 16777216))", ""}
-	instant = "fromUnixTimestamp64Micro(toInt64(1700000000000000 + r(#) % 80000000000000), 'UTC')"
+	count    = column{"count", "UInt32", "integer", "r(#) % 100000", ""}
+	price    = column{"price", "Float64", "float8", "(r(#) % 100000) / 100", ""}
+	label    = column{"label", "String", "text", "lower(hex(r(#) % 16777216))", ""}
+	fraction = "r(#) / 18446744073709551615 * pow(10, toInt8(r(# + 50) % 8) - 3)"
+	instant  = "fromUnixTimestamp64Micro(toInt64(1700000000000000 + r(#) % 80000000000000), 'UTC')"
 	// Berlin's clocks change between 02:00 and 03:00, so these times each happened once.
 	daytime = "toDateTime(1700006400 + r(#) % 900 * 86400 + 14400 + r(# + 50) % 60000, 'Europe/Berlin')"
 )
@@ -59,8 +60,10 @@ var shapes = map[string]shape{
 		column{"note", "String", "text", words(5, 40, `'"a"', 'C:\\tmp', 'x,y', 'line\n', 'tab\t', '{"k":1}', 'plain', 'it''s'`), ""})},
 	"unicode": {rows: 700_000, columns: cycle(3,
 		column{"note", "String", "text", words(5, 30, "'운동화', '東京都', 'Привет', 'café', '🌍', 'naïve', '数据库', 'مرحبا'"), ""})},
-	"floats": {rows: 2_000_000, columns: cycle(8,
-		column{"x", "Float64", "float8", "r(#) / 18446744073709551615 * pow(10, toInt8(r(# + 50) % 8) - 3)", ""})},
+	"floats":    {rows: 2_000_000, columns: cycle(8, column{"x", "Float64", "float8", fraction, ""})},
+	"exponents": {rows: 2_000_000, columns: cycle(8, column{"x", "Float64", "float8", fraction, "printf('%.18e', " + fraction + ")"})},
+	"vectors": {rows: 100_000, columns: cycle(1,
+		column{"embedding", "Array(Float64)", "", "arrayMap(i -> cityHash64(number, i) / 9223372036854775807 - 1, range(192))", ""})},
 	"zoned": {rows: 3_000_000, columns: cycle(4,
 		column{"at", "DateTime64(6, 'UTC')", "timestamptz", instant, "concat(replaceOne(toString(" + instant + " + INTERVAL 330 MINUTE), ' ', 'T'), '+05:30')"},
 		column{"local", "DateTime('Europe/Berlin')", "timestamp", daytime, ""})},
