@@ -100,6 +100,7 @@ func (b *backup) read(ctx context.Context, partitions []kafka.TopicPartition, wh
 	return rows, b.index(own)
 }
 
+// index sorts the group's rows into those that count and those of deleted topics.
 func (b *backup) index(rows []sink.Progress) error {
 	b.copies, b.latest, b.versions = notes{}, map[kafka.TopicPartition]sink.Progress{}, map[kafka.TopicPartition]int64{}
 	b.deleted, b.orphans = map[string][]kafka.TopicPartition{}, map[string]*intent{}

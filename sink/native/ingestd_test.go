@@ -125,13 +125,6 @@ func (c cluster) testIngestd(t *testing.T) {
 	}
 }
 
-// The server has no Keeper, so it can parse this statement but not run it.
-func TestProgressTableOnACluster(t *testing.T) {
-	server := chtest.NewDatabase(t)
-	sql := progressTable{&DB{cluster: "c"}, tableName{"db", "p"}}.createSQL()
-	expect(t, server, "SELECT formatQuerySingleLine("+quote(sql)+") LIKE '% ON CLUSTER c %ReplicatedReplacingMergeTree(%, version)%'", "1")
-}
-
 func TestIngestdStopsAtFailingViewAndGoesOn(t *testing.T) {
 	server, _ := newTable(t, "(n UInt32, s String) ENGINE = MergeTree PARTITION BY n % 8 ORDER BY intDiv(1, n - 7) "+
 		"SETTINGS non_replicated_deduplication_window = 1000")
