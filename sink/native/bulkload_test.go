@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"millrace/internal/testserver"
@@ -80,5 +81,16 @@ func (c cluster) testRowPolicy(t *testing.T) {
 		}
 		expect(t, c[0], "SELECT count() FROM guarded", "0")
 		expect(t, c[1], "SELECT count() FROM guarded_local", "3")
+	}
+	// This user cannot see the cluster, so its ledger is on the entry host, and starts empty.
+	load := func() ([]byte, error) {
+		url := strings.Replace(c[0].URL, "://", "://loader@", 1)
+		return exec.Command(testserver.Binary(t, "bulkload"), file, "--to", url, "--table=guarded").CombinedOutput()
+	}
+	_, err := load()
+	testserver.Check(t, err)
+	output, err := load()
+	if err == nil || !bytes.Contains(output, []byte("needs a grant")) {
+		t.Errorf("a user who cannot ask the shards: %v: %s", err, output)
 	}
 }

@@ -37,7 +37,8 @@ func newCluster(t *testing.T) (c cluster) {
 		<twice><shard>%[2]s</shard><shard>%[2]s</shard></twice>
 		<mirror><shard>%[1]s%[2]s</shard></mirror></remote_servers>`, replicas[0], replicas[1], ports[1])
 	const policy = "<databases><default><guarded_local><filter>n = 0</filter></guarded_local></default></databases></blind>"
-	users := strings.Replace(chtest.User("blind", ""), "</blind>", policy, 1) + user("writer", "", "INSERT ON default.*") + user("streamer", "", "INSERT ON default.*", "READ ON REMOTE",
+	users := strings.Replace(chtest.User("blind", ""), "</blind>", policy, 1) +
+		user("loader", "", "INSERT, SELECT, CREATE TABLE ON default.*", "TABLE ENGINE ON MergeTree") + user("writer", "", "INSERT ON default.*") + user("streamer", "", "INSERT ON default.*", "READ ON REMOTE",
 		"CREATE TEMPORARY TABLE ON *.*", "SELECT ON system.parts", "SELECT ON system.merge_tree_settings", "SELECT ON system.clusters",
 		"SHOW COLUMNS ON system.*")
 	for i, port := range ports {

@@ -37,7 +37,7 @@ func (db *DB) isEmpty(ctx context.Context, d definition) (bool, error) {
 	}
 	hidden, err := db.hidesRows(ctx, d)
 	if sink.CauseOf(err) == sink.Denied {
-		return false, nil
+		return false, errorf(sink.Invalid, "%s shows no rows, and telling whether it was emptied or a row policy hides them needs a grant: %s", name, err.Error())
 	}
 	return err == nil && !hidden, err
 }
