@@ -21,7 +21,7 @@ const (
 	clickHouseBatchRows  = 4 << 20
 	clickHouseBatchBytes = 32 << 20
 	// Writers beyond one a core keep the cores busy while batches wait for answers, and a far server needs more.
-	nearWaiting, farWaiting = 2, 4
+	nearWaiting, farWaiting = 1, 4
 	farRoundTrip            = 10 * time.Millisecond
 	maxClickHouseWriters    = 7
 	// It also pays in each insert for every partition and every stream of a column. With
