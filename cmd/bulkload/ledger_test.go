@@ -197,6 +197,7 @@ func TestRowPolicyDoesNotVoidTheLedger(t *testing.T) {
 		if !f.clickHouse {
 			f.query(`CREATE ROLE blind LOGIN PASSWORD 'blind'; GRANT ALL ON t TO blind; GRANT ALL ON SCHEMA public TO blind;
 				ALTER TABLE t ENABLE ROW LEVEL SECURITY; CREATE POLICY blind ON t FOR INSERT WITH CHECK (true)`)
+			t.Cleanup(func() { f.query("DROP OWNED BY blind; DROP ROLE blind") }) // a role outlives its database
 		}
 		address, err := url.Parse(f.url)
 		testserver.Check(t, err)

@@ -68,8 +68,8 @@ func TestBatchInDoubtIsRepeatedAsItWasRead(t *testing.T) {
 	f.load("a.csv", "--date-order=dmy")
 	// This leaves a claim whose insert never arrived, in a table that is not empty.
 	f.query("DELETE FROM _millrace_ledger WHERE state = 3")
-	f.query("INSERT INTO _millrace_ledger SELECT * REPLACE (concat(token, 'X') AS token) FROM _millrace_ledger")
-	f.query("DELETE FROM _millrace_ledger WHERE token NOT LIKE '%X'")
+	f.query("INSERT INTO _millrace_ledger SELECT * REPLACE (concat(token, 'x') AS token) FROM _millrace_ledger")
+	f.query("DELETE FROM _millrace_ledger WHERE token NOT LIKE '%x'") // a token's own end is in capitals
 	f.query("INSERT INTO t VALUES (2, '2026-04-03')")
 	f.query("DELETE FROM t WHERE id = 1")
 	f.load("a.csv", "--date-order=mdy").says("repeated a batch")
