@@ -145,3 +145,21 @@ func TestErrorsSayWhatAndHowToFixIt(t *testing.T) {
 		}
 	}
 }
+
+// One column takes an object whole while another takes a member of it. What a
+// decoder saw at the same place in an earlier chunk must not cut the object's values.
+func TestObjectReadWholeAndByPath(t *testing.T) {
+	columns := map[string]convert.Source{"b": {Path: []string{"a", "id"}}}
+	plan := compile(t, table(of(batch.Map, text, text), integer), convert.Options{Format: convert.JSON, Columns: columns})
+	decoder := plan.NewDecoder()
+	for _, c := range [][2]string{
+		{`{"a":{"k":[1,{"x":2}]}}`, `0 ["k":"[1,{\"x\":2}]"] omitted`},
+		{`{"a":{"kkkk":[10,20,30],"id":7}}`, `0 ["kkkk":"[10,20,30]" "id":"7"] 7`},
+		{`{"a":{"kkkk":[100,20,3,4],"id":7}}`, `0 ["kkkk":"[100,20,3,4]" "id":"7"] 7`},
+		{`{"a":{"kkkk":{"p":10,"q":2,"r":3}}}`, `0 ["kkkk":"{\"p\":10,\"q\":2,\"r\":3}"] omitted`},
+	} {
+		if got := outcomes(decoder.Decode([]byte(c[0])), 0); len(got) != 1 || got[0] != c[1] {
+			t.Errorf("%s gave %s, want %s", c[0], got, c[1])
+		}
+	}
+}

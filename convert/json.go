@@ -152,6 +152,9 @@ func (j *jsonFormat) value(o *jsonObject, key *jsonKey, data []byte, at, depth i
 	if !ok {
 		return end, false
 	}
+	if o != j.root && data[at]|0x20 == '{' {
+		j.index.SetInnerEnd(at, end) // a column may take o whole
+	}
 	if key.field == nil {
 		j.leaveOut(o, key, data[at:end])
 	} else if cell := j.cell(key.field); cell.Size == kernel.Absent {

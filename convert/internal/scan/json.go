@@ -134,18 +134,23 @@ func (x *Index) skipComposite(data []byte, i, depth int) (int, bool) {
 }
 
 func (x *Index) skipInner(data []byte, start, depth int) (end int, ok bool) {
-	end, ok = x.skipComposite(data, start, depth)
-	if x.stops != nil {
-		if start >= len(x.sizes) {
-			x.sizes = grow(x.sizes, min(2*start+1, 8*len(x.stops))-len(x.sizes))
-		}
-		x.sizes[start] = uint16(min(end-start, math.MaxUint16))
+	if end, ok = x.skipComposite(data, start, depth); x.stops != nil {
+		x.SetInnerEnd(start, end)
 	}
 	return end, ok
 }
 
-// InnerEnd returns the end of the array or object at i, which must have been
-// skipped as part of another, or 0 if it is too long to be remembered.
+// SetInnerEnd records a part of an object that the caller walks itself. The index must have been reset.
+func (x *Index) SetInnerEnd(start, end int) {
+	if start >= len(x.sizes) {
+		x.sizes = grow(x.sizes, min(2*start+1, 8*len(x.stops))-len(x.sizes))
+	}
+	x.sizes[start] = uint16(min(end-start, math.MaxUint16))
+}
+
+// InnerEnd returns the end of the array or object at i, or 0 if it is too long to be
+// remembered. It must have been skipped as part of another, or given to SetInnerEnd:
+// other places keep the sizes of earlier texts.
 func (x *Index) InnerEnd(i int) int {
 	if i >= len(x.sizes) || x.sizes[i] == math.MaxUint16 {
 		return 0
