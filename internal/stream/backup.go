@@ -198,6 +198,14 @@ func (b *backup) reconcile(ctx context.Context, partitions []kafka.TopicPartitio
 			delete(b.orphans, id)
 		}
 	}
+	// The copy may have an intent that Kafka never took, so a sibling that has gone on
+	// proves nothing. Without it the batch keeps its token, and is right stored or not.
+	for p, n := range b.copies {
+		if n.intent != nil {
+			n.intent = n.intent.only(func(q kafka.TopicPartition) bool { return q == p || now[q].id == n.id })
+			b.copies[p] = n
+		}
+	}
 	// An anchor's copy must not lose its intent while that of a stored sibling keeps its mark.
 	moved := offsets{}
 	for p, n := range b.copies {

@@ -12,6 +12,7 @@ import (
 	"millrace/internal/testserver"
 	"millrace/internal/testserver/chtest"
 	"millrace/internal/testserver/kafkatest"
+	"millrace/sink"
 	"millrace/sources/kafka"
 )
 
@@ -127,6 +128,29 @@ func TestGroupForgottenAfterOnlyTheAnchorWasResumed(t *testing.T) {
 		r.forgetGroup()
 		r.drain()
 		r.expectEachOnce(6*i + 6)
+	}
+}
+
+// The copy can hold an intent that Kafka never took, or has seen finished. Either
+// way a sibling's next owner goes on, and the anchor's copy does not learn of it.
+func TestGroupForgottenAfterOnlyASiblingWentOn(t *testing.T) {
+	r := onClickHouse(t, 3, "id Int32")
+	r.ids(0, 3)
+	r.drain()
+	for i, crash := range []func(){func() { r.crashAt(writingIntent, none) }, func() { r.crashAt(movingAnchor, all) }} {
+		r.ids(3+6*i, 9+6*i)
+		crash()
+		d, p := r.owner(1), r.status().Positions[1]
+		if p.Committed < p.Stable {
+			l, err := d.readLoad(t.Context(), []kafka.Range{{TopicPartition: p.TopicPartition, From: p.Committed, To: p.Stable}})
+			testserver.Check(t, err)
+			l.id = sink.NewToken(t.Context(), d.table)
+			testserver.Check(t, d.store(t.Context(), l))
+			testserver.Check(t, d.backup.recorder.flush(t.Context()))
+		}
+		r.forgetGroup()
+		r.drain()
+		r.expectEachOnce(9 + 6*i)
 	}
 }
 
