@@ -56,6 +56,7 @@ func TestFilesGiveTheSameRowsWhereverTheyAreCut(t *testing.T) {
 		{"keys in any order", pair, jsonLines, `{"a":1,"b":"x"}` + "\n" + `{ "B" : null, "a": "2" }{"\u0061":3}`, `1 1 "x"; 2 2 NULL; 2 3 omitted`},
 		{"absent and null", defaults, jsonLines, `{"a":1}` + "\n" + `{"a":2,"b":null}` + "\n" + `{"b":0}` + "\n" + `{"a":null}`, `1 1 omitted; 2 2 default; 3 !missing; 4 !missing`},
 		{"surrogates", table(text), jsonLines, `{"a":"\ud83c\udf0d"}` + "\n" + `{"a":"x\ud83c"}`, `1 "🌍"; 2 !encoding`},
+		{"half a surrogate in a key", table(text), jsonLines, `{"a\ud83c":"x"}`, `1 !encoding`},
 		{"extra and repeated keys", pair, jsonLines, `{"a":1,"z":2}` + "\n" + `{"a":1,"A":2}`, `1 !field; 2 !field`},
 		{"broken lines", pair, jsonLines, "{\"a\":\n{\"a\":2}\nnonsense\n[1]\n{\"a\":5}\n{\"a\":6", `1 !syntax; 2 2 omitted; 3 !syntax; 4 !syntax; 5 5 omitted; 6 !syntax`},
 		{"array on one line", pair, jsonArray, `[{"a":1},{"a":x,"b":"}"},{"a":3}]`, `1 1 omitted; 1 !syntax; 1 3 omitted`},

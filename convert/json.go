@@ -20,7 +20,6 @@ type jsonFormat struct {
 	fault          *Reject
 	// mayWrap is false only if the record is known to be on one line.
 	mayWrap bool
-	name    []byte
 }
 
 func newJSON(t *tile) *jsonFormat {

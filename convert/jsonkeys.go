@@ -89,13 +89,15 @@ func (j *jsonFormat) newKey(o *jsonObject, quoted []byte) *jsonKey {
 	if len(o.keys) >= maxKnownKeys {
 		*o = *newObject(o.field)
 	}
-	j.name, _ = kernel.AppendJSONText(j.name[:0], quoted[1:len(quoted)-1])
-	name := string(j.name)
+	text, problem := kernel.AppendJSONText(nil, quoted[1:len(quoted)-1])
+	name := string(text)
 	key := &jsonKey{words: unknownKey.words, text: append(bytes.Clone(quoted), ':'), next: unknownKey}
 	key.setWords()
 	switch field := o.field.Find(name); {
 	case !utf8.Valid(quoted):
 		key.isExtra, key.refusal = true, &Reject{Reason: kernel.Encoding, Problem: fmt.Sprintf("the key %.64q is not valid UTF-8", name), Fix: encodingFix}
+	case problem != nil:
+		key.isExtra, key.refusal = true, &Reject{Reason: problem.Reason, Problem: fmt.Sprintf("the key %.64s %s", quoted, problem.What), Fix: problem.Fix}
 	case field != nil:
 		key.field, key.cells = field, &j.cells[field.number]
 		if len(field.Fields) > 0 {
