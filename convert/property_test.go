@@ -98,6 +98,25 @@ func TestADictionaryOfMostlyNewValuesEqualsPlainText(t *testing.T) {
 	}
 }
 
+func TestArraysOfNumbersComeBack(t *testing.T) {
+	random := rand.New(rand.NewPCG(14, 14))
+	var file strings.Builder
+	var want []string
+	for row := range 3000 {
+		var written, read []string
+		for range random.IntN(30) {
+			value := []float64{float64(random.IntN(1000)), random.NormFloat64(), random.NormFloat64() * 1e-9}[random.IntN(1+row%3)]
+			written, read = append(written, fmt.Sprint(value)), append(read, fmt.Sprintf("%#v", value))
+		}
+		list := "[" + strings.Join(written, []string{",", ", ", " ,", ",  "}[random.IntN(4)]) + "]"
+		fmt.Fprintf(&file, `{"a":[%s,%[1]s],"b":1}`+"\n", list)
+		want = append(want, fmt.Sprintf("%d [[%s] [%[2]s]] 1", row+1, strings.Join(read, " ")))
+	}
+	if load(compile(t, table(of(batch.Array, of(batch.Array, double)), integer), jsonLines), file.String(), 50000) != strings.Join(want, "; ") {
+		t.Error("the rows differ")
+	}
+}
+
 // The first rows of a chunk decide whether its blank cells are sifted out.
 func TestSiftedColumnsEqualPlainOnes(t *testing.T) {
 	random := rand.New(rand.NewPCG(11, 11))

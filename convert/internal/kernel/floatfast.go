@@ -1,6 +1,7 @@
 package kernel
 
 import (
+	"encoding/binary"
 	"math"
 	"math/big"
 	"math/bits"
@@ -31,7 +32,11 @@ func (k *float) sprint(in Input, cells []Cell, dst memory) (done int) {
 func (k *float) cutExponents(data []byte, cells []Cell) []Cell {
 	var sizes uint32
 	for i, c := range cells {
-		size, exponent := exponentOf(data, c)
+		size := uint32(4)
+		exponent, ok := usualExponent(c.Raw(data))
+		if !ok {
+			size, exponent = exponentOf(data, c)
+		}
 		k.mantissas[i], k.exponents[i], sizes = Cell{c.Start, c.Size - size}, exponent, sizes|size
 	}
 	const enough = 64
@@ -39,6 +44,17 @@ func (k *float) cutExponents(data []byte, cells []Cell) []Cell {
 		clear(k.exponents[:])
 	}
 	return k.mantissas[:len(cells)]
+}
+
+// usualExponent reads an ending such as e-07, which most writers give.
+func usualExponent(text []byte) (exponent int32, ok bool) {
+	if len(text) < 5 {
+		return 0, false
+	}
+	tail := binary.LittleEndian.Uint32(text[len(text)-4:]) | 0x20 ^ ('e' | '+'<<8 | '0'<<16 | '0'<<24)
+	const minus = ('+' ^ '-') << 8
+	sign, tens, units := tail&0xffff, tail>>16&0xff, tail>>24
+	return int32((10*tens + units) * (1 - 2*sign/minus)), sign*(sign^minus) == 0 && max(tens, units) < 10
 }
 
 // exponentOf returns the length and value of what ends a cell such as 1e5 or 1.5E-07, or zeros.

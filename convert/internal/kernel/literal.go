@@ -2,6 +2,7 @@ package kernel
 
 import (
 	"bytes"
+	"math/bits"
 
 	"millrace/convert/internal/scan"
 )
@@ -149,6 +150,11 @@ func appendJSONParts(dst []Cell, in Input, text Cell, opener byte) (_ []Cell, ok
 	}
 	known, data := len(dst), in.Data[:text.Start+text.Size]
 	for at := scan.SkipSpace(data, int(text.Start)+1); at < len(data)-1; {
+		if opener == '[' && scan.StartsNumber(data[at]) {
+			if dst, at = appendNumbers(dst, data, at); at >= len(data)-1 {
+				break
+			}
+		}
 		var end int
 		var flags uint32
 		switch first := data[at]; {
@@ -171,4 +177,16 @@ func appendJSONParts(dst []Cell, in Input, text Cell, opener byte) (_ []Cell, ok
 		dst, at = append(dst, cell), scan.SkipSpace(data, scan.SkipSpace(data, end)+1)
 	}
 	return dst, true
+}
+
+// appendNumbers takes the elements of an array for as long as the vector code
+// does, and returns the place of the next.
+func appendNumbers(dst []Cell, data []byte, at int) (_ []Cell, next int) {
+	for ends := scan.NumberEnds(data, at); ends != 0; ends = scan.NumberEnds(data, at) {
+		for base := at; ends != 0; ends &= ends - 1 {
+			start, end := uint32(at)+oneIf(data[at] == ' '), base+bits.TrailingZeros64(ends)
+			dst, at = append(dst, Cell{start, uint32(end) - start}), end+1
+		}
+	}
+	return dst, scan.SkipSpace(data, at)
 }

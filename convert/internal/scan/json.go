@@ -112,6 +112,13 @@ func (x *Index) skipComposite(data []byte, i, depth int) (int, bool) {
 			if _, i, ok = x.SkipKey(data, i); !ok {
 				return i, false
 			}
+		} else if StartsNumber(At(data, i)) {
+			for ends := NumberEnds(data, i); ends != 0; ends = NumberEnds(data, i) {
+				if i += bits.Len64(ends); data[i-1] == ']' {
+					return i, true
+				}
+			}
+			i = SkipSpace(data, i)
 		}
 		if end := x.plainString(data, i); end > 0 {
 			i = end
@@ -254,6 +261,9 @@ func HexDigit(c byte) int { return int(hexDigits[c]) }
 func FourHexDigits(text []byte) rune {
 	return rune(HexDigit(text[3]) | HexDigit(text[2])<<4 | HexDigit(text[1])<<8 | HexDigit(text[0])<<12)
 }
+
+// StartsNumber is true of a digit and a minus sign, and of the two characters between them.
+func StartsNumber(c byte) bool { return c-'-' <= '9'-'-' }
 
 var minusSigns = [256]uint8{'-': 1}
 

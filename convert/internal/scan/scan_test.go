@@ -112,6 +112,31 @@ func FuzzTwins(f *testing.F) {
 	f.Fuzz(agree)
 }
 
+func sameAsTheStandardLibrary(t *testing.T, data []byte) {
+	// What follows in memory must not count, though the vector code reads it.
+	data = append(slices.Clip(data), strings.Repeat("1],", BlockSize)[len(data)%3:]...)[:len(data)]
+	if got, want := ValidJSON(data), json.Valid(data); got != want {
+		t.Fatalf("ValidJSON(%.200q) = %v, but the standard library says %v", data, got, want)
+	}
+}
+
+func TestArraysOfNumbersAreCheckedInFull(t *testing.T) {
+	random := rand.New(rand.NewPCG(3, 4))
+	numbers := []string{"0", "7", "-0", "10", "-0.5", "100.001", "0.12345678901234567", "1e-5", "[1]", "[]", strings.Repeat("9", 63)}
+	for range 100000 {
+		text := []byte("[")
+		for range 1 + random.IntN(20) {
+			text = append(text, []string{"", "", " ", "  "}[random.IntN(4)]+numbers[random.IntN(1+random.IntN(len(numbers)))]+","...)
+		}
+		text[len(text)-1] = ']'
+		for range random.IntN(3) {
+			const damage = "0-., ]/:\xb1"
+			text[random.IntN(len(text))] = damage[random.IntN(len(damage))]
+		}
+		sameAsTheStandardLibrary(t, text)
+	}
+}
+
 func FuzzValidJSON(f *testing.F) {
 	for _, seed := range []string{
 		`{"a":[1,-0.5e+3,true,false,null,"\u00e9\n"],"b":{}}`, `01`, `1.`, `-`, `1e`, `[1,]`, `{"a"}`, "\"\t\"", `"\x"`, ``,
@@ -120,9 +145,5 @@ func FuzzValidJSON(f *testing.F) {
 	} {
 		f.Add([]byte(seed))
 	}
-	f.Fuzz(func(t *testing.T, data []byte) {
-		if got, want := ValidJSON(data), json.Valid(data); got != want {
-			t.Fatalf("ValidJSON(%.100q) = %v, but the standard library says %v", data, got, want)
-		}
-	})
+	f.Fuzz(sameAsTheStandardLibrary)
 }
