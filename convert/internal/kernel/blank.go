@@ -71,7 +71,7 @@ func (s *Sieve) Sift(in Input, cells []Cell, places []int32, marks []batch.Absen
 
 // IsWorthwhile judges a column by its first cells.
 func (s *Sieve) IsWorthwhile(in Input, cells []Cell) bool {
-	var places [64]int32
+	var places [32]int32
 	var marks [len(places)]batch.Absence
 	cells = cells[:min(len(cells), len(places))]
 	kept, _ := s.Sift(in, cells, places[:], marks[:])
