@@ -3,6 +3,7 @@ package convert
 import (
 	"bytes"
 	"fmt"
+	"sync"
 
 	"millrace/convert/internal/kernel"
 	"millrace/convert/internal/scan"
@@ -25,6 +26,8 @@ func followsObject(data []byte, at int) bool {
 	return bytes.HasSuffix(bytes.TrimRight(data[:at], " \t\r\n"), []byte("}"))
 }
 
+var cutIndexes = sync.Pool{New: func() any { return new(scan.Index) }}
+
 // cutJSON implements Plan.Cut.
 func cutJSON(data []byte, inArray bool) int {
 	// No string spans lines, and inside a value a comma would part two objects.
@@ -38,7 +41,8 @@ func cutJSON(data []byte, inArray bool) int {
 			return end + 1
 		}
 	}
-	var index scan.Index
+	index := cutIndexes.Get().(*scan.Index)
+	defer cutIndexes.Put(index)
 	index.Reset(data)
 	cut := 0
 	for at := skipBetween(data, 0, inArray); at < len(data); at = skipBetween(data, cut, inArray) {

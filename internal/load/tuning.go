@@ -23,7 +23,8 @@ const (
 	// Writers beyond one a core keep the cores busy while batches wait for answers, and a far server needs more.
 	nearWaiting, farWaiting = 1, 4
 	farRoundTrip            = 10 * time.Millisecond
-	maxClickHouseWriters    = 7
+	// With more, the default budget would leave each batch under 20 MiB.
+	maxClickHouseWriters = 11
 	// It also pays in each insert for every partition and every stream of a column. With
 	// manyStreams, or partitions, batches are as large as the budget allows fewer writers.
 	manyStreams     = 100
