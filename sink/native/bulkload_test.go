@@ -82,9 +82,9 @@ func (c cluster) testRowPolicy(t *testing.T) {
 		expect(t, c[0], "SELECT count() FROM guarded", "0")
 		expect(t, c[1], "SELECT count() FROM guarded_local", "3")
 	}
-	// This user cannot see the cluster, so its ledger is on the entry host, and starts empty.
+	// This user cannot see the cluster, so it keeps a ledger on the entry host, which starts empty.
 	load := func() ([]byte, error) {
-		url := strings.Replace(c[0].URL, "://", "://loader@", 1)
+		url := strings.Replace(c[0].URL, "://", "://loader@", 1) + "?only_listed_hosts=1"
 		return exec.Command(testserver.Binary(t, "bulkload"), file, "--to", url, "--table=guarded").CombinedOutput()
 	}
 	_, err := load()
@@ -92,5 +92,24 @@ func (c cluster) testRowPolicy(t *testing.T) {
 	output, err := load()
 	if err == nil || !bytes.Contains(output, []byte("needs a grant")) {
 		t.Errorf("a user who cannot ask the shards: %v: %s", err, output)
+	}
+}
+
+// A user who cannot see where the ledger is must not start a second one.
+func (c cluster) testUnequalGrants(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "rows.csv")
+	testserver.Check(t, os.WriteFile(file, []byte("n\n1\n2\n3\n"), 0o600))
+	c.create(t, "shared", "(n UInt32)", "uneven", "n")
+	for _, run := range []struct{ options, says, rows string }{
+		{"", "", "3"},
+		{"?user=loader", "GRANT SELECT ON system.clusters", "3"},
+		{"?user=loader&only_listed_hosts=1", "", "6"},
+		{"?user=writer", "cannot keep the ledger", "9"},
+	} {
+		output, err := exec.Command(testserver.Binary(t, "bulkload"), file, "--to", c[1].URL+run.options, "--table=shared").CombinedOutput()
+		if !bytes.Contains(output, []byte(run.says)) {
+			t.Errorf("with %q: %v: %s", run.options, err, output)
+		}
+		expect(t, c[0], "SELECT count() FROM shared", run.rows)
 	}
 }

@@ -89,6 +89,7 @@ func TestCluster(t *testing.T) {
 	t.Run("DDL", c.testDDL)
 	t.Run("home", c.testHome)
 	t.Run("row policy", c.testRowPolicy)
+	t.Run("unequal grants", c.testUnequalGrants)
 	t.Run("read-only replica", c.testReadOnlyReplica)
 	t.Run("killed shard", c.testKilledShard)
 	t.Run("bulkload", c.testBulkload)

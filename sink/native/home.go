@@ -16,6 +16,9 @@ func (t *Table) findHome(ctx context.Context) (*DB, error) {
 	home := *t.db
 	home.cluster, home.database = "", t.name.database
 	candidates, err := t.clusterHomes(ctx)
+	if sink.CauseOf(err) == sink.Denied {
+		return nil, t.hiddenHome(ctx, err)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -45,6 +48,17 @@ func (t *Table) findHome(ctx context.Context) (*DB, error) {
 	defer t.learned.Unlock()
 	t.learned.home = chosen
 	return &home, nil
+}
+
+// hiddenHome is the error for a user who may not find the home or log in there. A second ledger
+// would load files again without a word, so it is Denied only if the user could not keep one anyway.
+func (t *Table) hiddenHome(ctx context.Context, denial error) error {
+	ledger := tableName{t.name.database, sink.LedgerTable}
+	if rows, err := t.db.query(ctx, "CHECK GRANT SELECT, INSERT ON "+ledger.sql()); err == nil && len(rows) == 1 && rows[0][0] == "0" {
+		return errorf(sink.Denied, "this user needs SELECT and INSERT on %s", ledger)
+	}
+	return errorf(sink.Invalid, "the record of loads into %s is kept on its cluster's first replica, so this user needs a login there and "+
+		"GRANT SELECT ON system.clusters (or, for every load of the table, add only_listed_hosts=1 to the URL): %s", t.name, denial.Error())
 }
 
 // hasEntriesAt keeps the home where it is when hosts are listed in another order.
@@ -97,14 +111,14 @@ func (t *Table) clusterHomes(ctx context.Context) (hosts []*host, err error) {
 			}
 			err = probe()
 		}
+		if errorCode(err) != 0 && sink.CauseOf(err) == sink.Denied { // by the server, not by TLS
+			return err
+		}
 		if err != nil {
 			hosts = nil
 		}
 		return ctx.Err()
 	})
-	if sink.CauseOf(err) == sink.Denied {
-		return nil, nil
-	}
 	return hosts, err
 }
 
