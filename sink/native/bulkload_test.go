@@ -113,3 +113,18 @@ func (c cluster) testUnequalGrants(t *testing.T) {
 		expect(t, c[0], "SELECT count() FROM shared", run.rows)
 	}
 }
+
+// The queries that start a load run at once, and must make way for each other.
+func TestBulkloadWithOneQueryAtATime(t *testing.T) {
+	server := chtest.New(t, chtest.Options{}).Database("default") // the limit counts other tests' queries too
+	server.Query(t, "CREATE TABLE t (n Int32)"+withWindow)
+	file := filepath.Join(t.TempDir(), "rows.csv")
+	testserver.Check(t, os.WriteFile(file, []byte("n\n1\n2\n3\n"), 0o600))
+	for range 3 {
+		output, err := exec.Command(testserver.Binary(t, "bulkload"), file, "--to", server.URL+"?max_concurrent_queries_for_user=1", "--table=t").CombinedOutput()
+		if err != nil {
+			t.Errorf("%v: %s", err, output)
+		}
+	}
+	expect(t, server, "SELECT count() FROM t", "3")
+}

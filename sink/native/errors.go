@@ -15,9 +15,11 @@ import (
 
 // Server error codes that we act on by name.
 const (
+	codeTooManyQueries     = 202
 	codeTooManyParts       = 252
 	codeViolatedConstraint = 469
 	codeLoginFailed        = 516
+	codeTooManySessions    = 700
 )
 
 // causes has the server's error codes that are not sink.Invalid.
@@ -39,7 +41,8 @@ var causes = map[int]sink.Cause{
 	159: sink.Unavailable, 473: sink.Unavailable, // time-out, lock
 	164: sink.Unavailable, 242: sink.Unavailable, 774: sink.Unavailable, // read-only user, replica, table
 	173: sink.Unavailable, 241: sink.Unavailable, 439: sink.Unavailable, // memory, threads
-	201: sink.Unavailable, 202: sink.Unavailable, 203: sink.Unavailable, // quota, queries, connections
+	201: sink.Unavailable, 203: sink.Unavailable, // quota, connections
+	codeTooManyQueries: sink.Unavailable, codeTooManySessions: sink.Unavailable,
 	745: sink.Unavailable, codeTooManyParts: sink.Unavailable, // overload
 	236: sink.Unavailable, 394: sink.Unavailable, 735: sink.Unavailable, // aborted, cancelled
 	225: sink.Unavailable, 244: sink.Unavailable, 999: sink.Unavailable, // Keeper

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"millrace/internal/clock"
 	"millrace/sink"
 	"millrace/sink/native/internal/wire"
 )
@@ -22,6 +23,8 @@ const (
 	longestUnchecked = 5 * time.Second
 	// A host that failed is asked this often whether it is back.
 	passOver = 10 * time.Second
+	// A query that finds no room is tried again after pauses that double.
+	firstCrowdedPause, lastCrowdedPause = 10 * time.Millisecond, 2 * time.Second
 )
 
 // A host is one server and the idle connections to it.
@@ -159,13 +162,19 @@ func (h *host) close() {
 	h.idle, h.closed = nil, true
 }
 
-// query runs a statement that changes nothing.
+// query runs a statement that changes nothing. It waits a little for room
+// under a limit on queries or sessions, which our own may have taken.
 func (h *host) query(ctx context.Context, sql string) (rows [][]string, err error) {
-	err = h.use(ctx, func(conn *wire.Conn) (bool, error) {
-		rows, err = conn.Select(ctx, h.statement(ctx, sql), nil)
-		return false, err
-	})
-	return rows, err
+	for pause := firstCrowdedPause; ; pause *= 2 {
+		err = h.use(ctx, func(conn *wire.Conn) (bool, error) {
+			rows, err = conn.Select(ctx, h.statement(ctx, sql), nil)
+			return false, err
+		})
+		crowded := errorCode(err) == codeTooManyQueries || errorCode(err) == codeTooManySessions
+		if !crowded || pause > lastCrowdedPause || clock.Sleep(ctx, pause) != nil {
+			return rows, err
+		}
+	}
 }
 
 // exec runs a statement that changes something.
