@@ -27,8 +27,8 @@ type Builder struct {
 	cells    []kernel.Cell
 	text     []byte
 
-	// sparse marks the columns that go through their sieves in this chunk.
 	sieves []kernel.Sieve
+	// sparse marks the columns that go through their sieves in this chunk.
 	sparse []bool
 	// given and places are the cells that fillSparse keeps, and where they were.
 	given  []kernel.Cell

@@ -1,7 +1,6 @@
 package load
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -91,7 +90,7 @@ func sharesPieces(w *worker, f *openFile, marks []mark) bool {
 func hashRecords(text []byte, origins []batch.Origin) []uint64 {
 	hashes := make([]uint64, len(origins))
 	for i, origin := range origins {
-		hashes[i] = xxh3.Hash(bytes.TrimRight(text[origin.Start:origin.End], "\r\n"))
+		hashes[i] = xxh3.Hash(recordText(text, origin))
 	}
 	return hashes
 }

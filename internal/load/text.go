@@ -234,7 +234,12 @@ func (p *textPiece) decode(w *worker) (convert.Result, error) {
 }
 
 func (p *textPiece) record(origin batch.Origin) ([]byte, *layout) {
-	return bytes.TrimRight(p.data[origin.Start:origin.End], "\r\n"), p.input.layout
+	return recordText(p.data, origin), p.input.layout
+}
+
+// recordText returns a record without its line end.
+func recordText(records []byte, origin batch.Origin) []byte {
+	return bytes.TrimRight(records[origin.Start:origin.End], "\r\n")
 }
 
 // shiftLines counts lines that came before the decoded records.
